@@ -10,7 +10,8 @@ from onloc_edge.geometry.camera import Camera
 from onloc_edge.geometry.footprint import ground_windows
 from onloc_edge.geometry.plane import Grid
 from onloc_edge.geometry.rectify import GroundWindow, rectify
-from onloc_edge.localizer.verdict import Observation, Position, Status, Verdict
+from onloc_edge.localizer.verdict import Position, Status, Verdict
+from onloc_edge.observation import Observation
 
 _CANDIDATES = 5
 # The view at 0.5 m, and each patch with half a stride more on every side.

@@ -22,7 +22,7 @@ from envelope_worlds import NOWHERE, PATTERNS, SURROUNDINGS_M, Site, Worlds, see
 from onloc_edge.atomic import atomic_folder
 from onloc_edge.flight.folder import Flight
 from onloc_edge.geometry.camera import Camera
-from onloc_edge.localizer.verdict import Observation
+from onloc_edge.observation import Observation
 from onloc_edge.simulation.conditions import Conditions
 from onloc_edge.simulation.flight import Shot, SimulatedFlight, scattered_shots
 from onloc_edge.simulation.hard_cases import HARD_CONDITIONS, changed_scene

@@ -15,7 +15,7 @@ from onloc_edge.geometry.attitude import angles_from_rotation
 from onloc_edge.geometry.camera import Camera
 from onloc_edge.importers.import_flight import import_flight
 from onloc_edge.importers.options import ImportOptions
-from onloc_edge.localizer.verdict import Observation
+from onloc_edge.observation import Observation
 
 _NED_FROM_ENU = np.array([[0, 1, 0], [1, 0, 0], [0, 0, -1]])
 _OPENCV_FROM_CAMERA = np.array([[0, 1, 0], [0, 0, 1], [1, 0, 0]])

@@ -25,7 +25,7 @@ from onloc_edge.engines.references import reference_pictures
 from onloc_edge.geometry.attitude import rotation_from_angles
 from onloc_edge.geometry.camera import Camera
 from onloc_edge.geometry.rectify import FILL_BGR, SUPERSAMPLING, GroundWindow, rectify
-from onloc_edge.localizer.correlate import BlockPictures, correlate_blocks
+from onloc_edge.imaging.correlate import BlockPictures, correlate_blocks
 from tests.gpu_stand_ins import cuda_driver, cupy_driver
 from tests.toy_model import TOY_MODEL
 

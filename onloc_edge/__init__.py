@@ -11,7 +11,8 @@ if TYPE_CHECKING:
     from onloc_edge.geometry.camera import Camera
     from onloc_edge.localizer.localizer import Localizer
     from onloc_edge.localizer.settings import LocalizerSettings
-    from onloc_edge.localizer.verdict import Observation, Position, Status, Velocity, Verdict
+    from onloc_edge.localizer.verdict import Position, Status, Velocity, Verdict
+    from onloc_edge.observation import Observation
 
 __all__ = [
     "Area",
@@ -31,6 +32,7 @@ __all__ = [
 _HOMES = (
     "errors",
     "geometry.camera",
+    "observation",
     "localizer.verdict",
     "localizer.settings",
     "formats.camera_file",

@@ -13,7 +13,7 @@ from onloc_edge.autopilot.place import Place
 from onloc_edge.autopilot.series import Series
 from onloc_edge.config import MountSettings, Output, OutputSettings
 from onloc_edge.geometry.attitude import angles_from_rotation, rotation_from_angles
-from onloc_edge.localizer.verdict import Observation
+from onloc_edge.observation import Observation
 
 # Each allows for a couple of lost messages at the rate that is requested.
 _HEARTBEAT_FRESH_S, _STATE_FRESH_S, _ATTITUDE_FRESH_S = 3.5, 1.0, 0.5

@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from onloc_edge.localizer.verdict import Observation
+from onloc_edge.observation import Observation
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,8 @@ from onloc_edge.area.area import Area
 from onloc_edge.engines.base import Engine
 from onloc_edge.flight.folder import Flight, FrameRecord
 from onloc_edge.localizer.localizer import Localizer
-from onloc_edge.localizer.verdict import Observation, Status
+from onloc_edge.localizer.verdict import Status
+from onloc_edge.observation import Observation
 
 Clock = Callable[[], float]
 

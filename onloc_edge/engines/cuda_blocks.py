@@ -3,7 +3,7 @@
 import numpy as np
 
 from onloc_edge.engines.cuda import DeviceMemory, Gpu
-from onloc_edge.localizer.correlate import BlockPictures
+from onloc_edge.imaging.correlate import BlockPictures
 
 # Matches SHIFTS_PER_THREAD in kernels.cu.
 _SHIFTS_PER_THREAD = 4

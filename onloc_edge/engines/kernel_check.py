@@ -15,7 +15,7 @@ from onloc_edge.errors import InputError
 from onloc_edge.geometry.attitude import rotation_from_angles
 from onloc_edge.geometry.camera import Camera
 from onloc_edge.geometry.rectify import GroundWindow, rectify
-from onloc_edge.localizer.correlate import BlockPictures, correlate_blocks
+from onloc_edge.imaging.correlate import BlockPictures, correlate_blocks
 
 # OpenCV rounds to bytes twice, and before version 5 interpolates in steps of 1/32 pixel.
 MAX_DIFFERENCE_LEVELS = 3.0

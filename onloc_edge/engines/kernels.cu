@@ -134,14 +134,14 @@ extern "C" __global__ void normalise(const unsigned char* __restrict__ patch_bgr
     store_normalised(planes_rgb, side_px, row, col, bgr, normalisation);
 }
 
-// ---- Registration: localizer/structure.py and localizer/correlate.py ----
+// ---- Registration: imaging/orientation.py and imaging/correlate.py ----
 
 // Four channels of one pixel, read in one instruction.
 struct alignas(16) Quad {
     float a, b, c, d;
 };
 
-// structure.py's constants. The check against the CPU fails if the two drift apart.
+// orientation.py's constants. The check against the CPU fails if the two drift apart.
 constexpr int CONTEXT_RADIUS_PX = 7;
 constexpr float NOISE_ENERGY = 100, NOISE_VARIANCE = 4, BRIGHTNESS_WEIGHT = 0.3f;
 constexpr float CONTEXT_AREA = (2 * CONTEXT_RADIUS_PX + 1) * (2 * CONTEXT_RADIUS_PX + 1);

@@ -17,7 +17,7 @@ from onloc_edge.engines.tensorrt_api import current_target, import_tensorrt, log
 from onloc_edge.errors import InputError
 from onloc_edge.geometry.camera import Camera
 from onloc_edge.geometry.rectify import GroundWindow
-from onloc_edge.localizer.correlate import BlockPictures
+from onloc_edge.imaging.correlate import BlockPictures
 
 # Windows enqueued before the CPU waits, each with pinned outputs of its own.
 _SLOTS = 16

@@ -24,7 +24,7 @@ from onloc_edge.formats.image_file import image_size, read_image
 from onloc_edge.formats.table import Row, read_table
 from onloc_edge.geometry.camera import Camera
 from onloc_edge.localizer.settings import LocalizerSettings
-from onloc_edge.localizer.verdict import Observation
+from onloc_edge.observation import Observation
 
 if TYPE_CHECKING:
     from onloc_edge.localizer.localizer import Localizer

@@ -33,6 +33,9 @@ FRAME_COLUMNS = (
     Column("tilt_sigma_deg", 0, 180, may_be_blank=True, may_be_absent=True),
     Column("yaw_sigma_deg", 0, 360, may_be_blank=True, may_be_absent=True),
     Column("angular_rate_dps", 0, may_be_blank=True, may_be_absent=True),
+    Column("roll_rate_dps", may_be_blank=True, may_be_absent=True),
+    Column("pitch_rate_dps", may_be_blank=True, may_be_absent=True),
+    Column("yaw_rate_dps", may_be_blank=True, may_be_absent=True),
 )
 TRUTH_COLUMNS = (
     Column("image", is_text=True),

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from onloc_edge.geometry.attitude import angles_from_rotation, rotation_from_angles
-from onloc_edge.localizer.verdict import Observation
+from onloc_edge.observation import Observation
 
 # Across a longer gap, a neighbour says nothing of the motion near a frame.
 MAX_GAP_S = 2.5

@@ -25,7 +25,7 @@ from onloc_edge.formats.table import Cell, Column, format_row, write_table
 from onloc_edge.formats.yaml_file import write_yaml
 from onloc_edge.geometry.camera import Camera
 from onloc_edge.localizer.settings import LocalizerSettings
-from onloc_edge.localizer.verdict import Observation
+from onloc_edge.observation import Observation
 
 _JPEG_QUALITY = 95
 _IMAGE_FOLDER = "frames"

@@ -23,7 +23,7 @@ from onloc_edge.importers.options import ImportOptions
 from onloc_edge.importers.photos import factory_camera, photo_telemetry, read_photos
 from onloc_edge.importers.pointing import Pointing
 from onloc_edge.importers.telemetry import Telemetry
-from onloc_edge.localizer.verdict import Observation
+from onloc_edge.observation import Observation
 
 LOG_READERS: dict[str, Callable[[Path], Telemetry]] = {
     ".srt": read_subtitles,

@@ -11,7 +11,7 @@ from onloc_edge.geometry.attitude import angles_from_rotation, rotation_from_ang
 from onloc_edge.geometry.plane import distance_m
 from onloc_edge.importers.options import ImportOptions
 from onloc_edge.importers.telemetry import Telemetry, Track, rotation_at
-from onloc_edge.localizer.verdict import Observation
+from onloc_edge.observation import Observation
 
 # A gimbal's angle as read off a remote control and remembered.
 _STATED_TILT_SIGMA_DEG = 2.0

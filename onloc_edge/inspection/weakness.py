@@ -10,7 +10,7 @@ import scipy.fft
 from onloc_edge.area.area import Area
 from onloc_edge.area.layout import PATCH_SIDE_M
 from onloc_edge.geometry.plane import Grid
-from onloc_edge.localizer.structure import structure
+from onloc_edge.imaging.orientation import orientation_features
 
 # A view of 160 m, about what a camera sees from 120 m, slid up to 60 m each way.
 _RESOLUTION_M, _VIEW_PX, _REACH_PX = 2.5, 64, 24
@@ -48,7 +48,7 @@ def _weakness(area: Area, patch: int) -> Weakness | None:
     grey, valid = _surroundings(area, patch)
     if _detailed_share(grey[_VIEW], valid[_VIEW]) < _LEAST_DETAILED_SHARE:
         return Weakness.FEATURELESS
-    around = structure(grey, valid)
+    around = orientation_features(grey, valid)
     view = scipy.fft.fft2(around[_VIEW], grey.shape).conj()
     fits = _fits(view, around)
     rival_fit = _RIVAL_SHARE * fits[_REACH_PX, _REACH_PX]
@@ -57,7 +57,7 @@ def _weakness(area: Area, patch: int) -> Weakness | None:
     similar, _ = area.nearest_patches(area.descriptors[patch], _OVERLAPPING + _RIVALS)
     apart_m = np.abs(area.patch_centres_ne_m[similar] - area.patch_centres_ne_m[patch]).max(axis=1)
     for rival in similar[apart_m > PATCH_SIDE_M - 1][:_RIVALS]:
-        if _fits(view, structure(*_surroundings(area, rival))).max() > rival_fit:
+        if _fits(view, orientation_features(*_surroundings(area, rival))).max() > rival_fit:
             return Weakness.LOOK_ALIKE
     return None
 

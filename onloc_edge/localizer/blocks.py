@@ -8,7 +8,7 @@ import numpy as np
 
 from onloc_edge.area.area import Area
 from onloc_edge.geometry.plane import Grid
-from onloc_edge.localizer.correlate import BlockPictures, correlate_blocks
+from onloc_edge.imaging.correlate import BlockPictures, correlate_blocks
 from onloc_edge.localizer.drape import GreyFrame, drape
 from onloc_edge.localizer.pose import Pose
 

@@ -6,11 +6,11 @@ import cv2
 import numpy as np
 import scipy.fft
 
+from onloc_edge.imaging.orientation import orientation_features
 from onloc_edge.localizer.align import coarse_resolution_m
 from onloc_edge.localizer.blocks import Overlay
 from onloc_edge.localizer.drape import drape, view_grid
 from onloc_edge.localizer.register import Registration
-from onloc_edge.localizer.structure import structure
 from onloc_edge.localizer.verdict import Status
 
 # Evidence is minus the log of the chance of a fluke. A search tries millions of placements,
@@ -76,8 +76,8 @@ def repeat_share(
     grid = view_grid(
         overlay.frame.camera, pose, coarse_resolution_m(overlay, pose), _REPEAT_VIEW_PX
     )
-    view = structure(*drape(overlay.frame, pose, grid))
-    around = structure(*overlay.area.read_grey(grid.padded(reach_px)))
+    view = orientation_features(*drape(overlay.frame, pose, grid))
+    around = orientation_features(*overlay.area.read_grey(grid.padded(reach_px)))
     size = [scipy.fft.next_fast_len(side) for side in around.shape[1:]]
     spectrum = (scipy.fft.fft2(around, size) * scipy.fft.fft2(view, size).conj()).sum(axis=0)
     fits = scipy.fft.ifft2(spectrum).real[: 2 * reach_px + 1, : 2 * reach_px + 1]

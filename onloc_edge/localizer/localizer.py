@@ -12,8 +12,8 @@ from onloc_edge.errors import InputError
 from onloc_edge.geometry.attitude import rotation_from_angles
 from onloc_edge.geometry.camera import Camera
 from onloc_edge.geometry.footprint import usable_ground
+from onloc_edge.imaging.correlate import Correlator, correlate_blocks
 from onloc_edge.localizer.blocks import Overlay
-from onloc_edge.localizer.correlate import Correlator, correlate_blocks
 from onloc_edge.localizer.drape import GreyFrame
 from onloc_edge.localizer.judge import SEARCH_EVIDENCE
 from onloc_edge.localizer.odometry import Motion, Odometer
@@ -27,11 +27,11 @@ from onloc_edge.localizer.stance import Stance, turn_between_deg
 from onloc_edge.localizer.tracker import Tracker
 from onloc_edge.localizer.verdict import (
     Match,
-    Observation,
     Status,
     Velocity,
     Verdict,
 )
+from onloc_edge.observation import Observation
 
 # At this rate a usual exposure smears the picture and the timestamp no longer gives its attitude.
 _MAX_RATE_DPS = 120.0

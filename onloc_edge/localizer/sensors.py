@@ -14,7 +14,8 @@ from onloc_edge.geometry.attitude import (
 from onloc_edge.geometry.terrain import Terrain
 from onloc_edge.localizer.settings import LocalizerSettings
 from onloc_edge.localizer.stance import UNKNOWN_YAW_SIGMA_DEG, Stance, turn_between_deg
-from onloc_edge.localizer.verdict import Observation, Status
+from onloc_edge.localizer.verdict import Status
+from onloc_edge.observation import Observation
 
 # Terrain whose heights span less than this is as good as level with take-off.
 _LEVEL_RELIEF_M = 20.0

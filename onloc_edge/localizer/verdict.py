@@ -1,26 +1,10 @@
-"""What goes into the localizer with each frame, and what comes out."""
+"""What the localizer says of each frame."""
 
 import enum
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
-
-
-@dataclass(frozen=True)
-class Observation:
-    """The camera's attitude and height at the exposure. It never holds a position."""
-
-    time_s: float
-    rel_alt_m: float
-    roll_deg: float
-    pitch_deg: float
-    yaw_deg: float | None = None
-    alt_m: float | None = None
-    agl_m: float | None = None
-    tilt_sigma_deg: float | None = None
-    yaw_sigma_deg: float | None = None
-    # When absent, it is taken from the change of attitude between frames.
-    angular_rate_dps: float | None = None
 
 
 class Status(str, enum.Enum):
@@ -42,6 +26,18 @@ class Status(str, enum.Enum):
     INCONSISTENT = "inconsistent"
     IMPLAUSIBLE_MOTION = "implausible_motion"
     TOO_UNCERTAIN = "too_uncertain"
+
+
+class Gate(str, enum.Enum):
+    """A test that can refuse. Its test ratio is what it saw over what it allows: 1 is the limit."""
+
+    TURN_RATE = "turn_rate"
+    TRACKS = "tracks"
+    EVIDENCE = "evidence"
+    RIVAL = "rival"
+    INNOVATION = "innovation"
+    SIGMA = "sigma"
+    FIX_AGE = "fix_age"
 
 
 def worst_sigma(covariance: np.ndarray) -> float:
@@ -103,3 +99,7 @@ class Verdict:
     velocity: Velocity | None = None
     match: Match | None = None
     refusal: Status | None = None
+    # Only the gates that this frame reached.
+    test_ratios: Mapping[Gate, float] = field(default_factory=dict)
+    # How often the position has jumped to another place, which an autopilot must be told.
+    resets: int = 0

@@ -20,7 +20,8 @@ from onloc_edge.flight.layout import Anchor
 from onloc_edge.geometry.camera import Camera
 from onloc_edge.localizer.localizer import Localizer
 from onloc_edge.localizer.settings import LocalizerSettings
-from onloc_edge.localizer.verdict import Observation, Status, Verdict
+from onloc_edge.localizer.verdict import Status, Verdict
+from onloc_edge.observation import Observation
 
 _log = logging.getLogger(__name__)
 

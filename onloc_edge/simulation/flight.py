@@ -12,7 +12,7 @@ from onloc_edge.geometry.attitude import rotation_from_angles
 from onloc_edge.geometry.camera import Camera
 from onloc_edge.geometry.footprint import ground_windows
 from onloc_edge.geometry.plane import Grid
-from onloc_edge.localizer.verdict import Observation
+from onloc_edge.observation import Observation
 from onloc_edge.simulation.conditions import Conditions
 from onloc_edge.simulation.renderer import RollingShutter, render
 from onloc_edge.simulation.route import STEP_S, Route

@@ -10,7 +10,7 @@ from onloc_edge.geometry.attitude import angles_from_rotation, rotation_from_ang
 from onloc_edge.geometry.camera import Camera
 from onloc_edge.geometry.plane import LocalPlane
 from onloc_edge.localizer.settings import Calibration
-from onloc_edge.localizer.verdict import Observation
+from onloc_edge.observation import Observation
 
 
 @dataclass(frozen=True)

@@ -24,8 +24,8 @@ from onloc_edge.errors import InputError
 from onloc_edge.geometry.attitude import rotation_from_angles
 from onloc_edge.geometry.camera import Camera
 from onloc_edge.geometry.rectify import FILL_BGR, GroundWindow, shrink
-from onloc_edge.localizer import structure
-from onloc_edge.localizer.correlate import correlate_blocks
+from onloc_edge.imaging import orientation
+from onloc_edge.imaging.correlate import correlate_blocks
 from tests.toy_model import TOY_MODEL
 
 LENSES = [
@@ -131,7 +131,7 @@ def test_a_block_outside_its_pictures_never_reaches_a_kernel(driver, change):
 
 
 def test_the_self_check_notices_a_constant_that_drifts(gpu, monkeypatch):
-    monkeypatch.setattr(structure, "_NOISE_ENERGY", 200.0)
+    monkeypatch.setattr(orientation, "_NOISE_ENERGY", 200.0)
     with pytest.raises(InputError, match="runs the kernels wrongly"):
         check_kernels(gpu, TOY_MODEL)
 

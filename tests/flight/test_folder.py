@@ -16,7 +16,7 @@ from onloc_edge.flight.writer import FlightWriter
 from onloc_edge.geometry.attitude import rotation_from_angles
 from onloc_edge.geometry.camera import Camera
 from onloc_edge.localizer.settings import Calibration, LocalizerSettings
-from onloc_edge.localizer.verdict import Observation
+from onloc_edge.observation import Observation
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "flight-v1"
 CAMERA = Camera.from_field_of_view(16, 12, 60)

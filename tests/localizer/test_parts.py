@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 
 from onloc_edge.geometry.attitude import rotation_from_angles, rotation_from_vector
-from onloc_edge.localizer.correlate import BlockPictures, correlate_blocks
+from onloc_edge.imaging.correlate import BlockPictures, correlate_blocks
+from onloc_edge.imaging.orientation import orientation_features
 from onloc_edge.localizer.judge import SEARCH_EVIDENCE, objection
 from onloc_edge.localizer.pose import Pose
 from onloc_edge.localizer.register import Registration
 from onloc_edge.localizer.settings import LocalizerSettings
 from onloc_edge.localizer.solve import Prior, solve
-from onloc_edge.localizer.structure import structure
 from onloc_edge.localizer.tracker import Tracker
 from onloc_edge.localizer.verdict import Status
 from tests.localizer.world import CAMERA
@@ -28,8 +28,8 @@ def test_block_correlation_equals_the_direct_sum():
     pictures = BlockPictures(
         view, view > 2, around, around > 2, np.array([3]), np.array([9]), 16, 5
     )
-    block = structure(view, view > 2)[:, 3:19, 9:25]
-    under = structure(around, around > 2)[:, 3 + 2 : 19 + 2, 9 + 7 : 25 + 7]
+    block = orientation_features(view, view > 2)[:, 3:19, 9:25]
+    under = orientation_features(around, around > 2)[:, 3 + 2 : 19 + 2, 9 + 7 : 25 + 7]
     assert correlate_blocks(pictures)[0, 2, 7] == pytest.approx(
         np.vdot(block, under).real, abs=1e-3
     )

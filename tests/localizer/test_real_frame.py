@@ -9,7 +9,7 @@ import pytest
 from onloc_edge.geometry.attitude import angles_from_rotation
 from onloc_edge.geometry.camera import Camera
 from onloc_edge.geometry.plane import Grid, LocalPlane
-from onloc_edge.localizer.verdict import Observation
+from onloc_edge.observation import Observation
 from onloc_edge.simulation.scene import Scene
 
 pytestmark = pytest.mark.desktop

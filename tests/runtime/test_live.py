@@ -13,7 +13,7 @@ from pymavlink import mavutil
 
 from onloc_edge.errors import InputError, OnlocError
 from onloc_edge.flight.writer import FlightWriter
-from onloc_edge.localizer.verdict import Observation
+from onloc_edge.observation import Observation
 from onloc_edge.runtime.run import run
 from onloc_edge.runtime.worker import ThreadWorker
 from tests.arducopter import free_udp_port

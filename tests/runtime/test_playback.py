@@ -4,7 +4,7 @@ import pytest
 
 from onloc_edge.errors import OnlocError
 from onloc_edge.flight.folder import FrameRecord
-from onloc_edge.localizer.verdict import Observation
+from onloc_edge.observation import Observation
 from onloc_edge.runtime.playback import Playback
 from tests.runtime_bench import HOME, LIT, cruise
 from tests.stand_in_autopilot import StandIn

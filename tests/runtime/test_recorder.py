@@ -13,7 +13,8 @@ from onloc_edge.flight.truth import read_truth
 from onloc_edge.geometry.camera import Camera
 from onloc_edge.localizer.localizer import Localizer
 from onloc_edge.localizer.settings import LocalizerSettings
-from onloc_edge.localizer.verdict import Observation, Status, Verdict
+from onloc_edge.localizer.verdict import Status, Verdict
+from onloc_edge.observation import Observation
 from onloc_edge.replay.replay import localize
 from onloc_edge.runtime.recorder import Recorder
 from onloc_edge.runtime.worker import Job, Result

@@ -9,7 +9,7 @@ from onloc_edge.errors import InputError
 from onloc_edge.flight.writer import FlightWriter
 from onloc_edge.geometry.attitude import rotation_from_angles
 from onloc_edge.geometry.camera import Camera
-from onloc_edge.localizer.verdict import Observation
+from onloc_edge.observation import Observation
 from onloc_edge.simulation.geotiff import write_map
 from onloc_edge.simulation.renderer import render
 from onloc_train.config import Source

@@ -13,8 +13,8 @@ from onloc_edge.geometry.attitude import rotation_from_angles
 from onloc_edge.geometry.footprint import ground_windows
 from onloc_edge.geometry.rectify import GroundWindow, rectify
 from onloc_edge.geometry.terrain import Terrain
-from onloc_edge.localizer.verdict import Observation
 from onloc_edge.maps.dem import read_terrain
+from onloc_edge.observation import Observation
 from onloc_train.data.patches import MIN_IOU, Survey
 from onloc_train.data.pictures import (
     GROUND_SAMPLES,

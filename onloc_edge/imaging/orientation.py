@@ -11,7 +11,7 @@ _NOISE_ENERGY, _NOISE_VARIANCE = 100.0, 4.0
 _BRIGHTNESS_WEIGHT = 0.3
 
 
-def structure(grey: np.ndarray, valid: np.ndarray) -> np.ndarray:
+def orientation_features(grey: np.ndarray, valid: np.ndarray) -> np.ndarray:
     """(2, rows, cols) complex64 with no local mean, zero where not `valid`.
 
     The first channel is the gradient with its angle doubled, so that an edge matches its own

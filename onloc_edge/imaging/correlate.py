@@ -7,7 +7,7 @@ import numpy as np
 import scipy.fft
 from numpy.lib.stride_tricks import sliding_window_view
 
-from onloc_edge.localizer.structure import structure
+from onloc_edge.imaging.orientation import orientation_features
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,11 +36,11 @@ class Correlator(Protocol):
 
 
 def correlate_blocks(pictures: BlockPictures) -> np.ndarray:
-    """(N, 2 reach + 1, 2 reach + 1) float32 sums of products of the two pictures' structure."""
+    """(N, 2 reach + 1, 2 reach + 1) float32 sums of products of the two pictures' features."""
     side, reach, at = pictures.side_px, pictures.reach_px, np.s_[:, pictures.rows, pictures.cols]
     size, shifts = side + 2 * reach, 2 * reach + 1
-    view = structure(pictures.view_grey, pictures.seen)
-    around = structure(pictures.map_grey, pictures.mapped)
+    view = orientation_features(pictures.view_grey, pictures.seen)
+    around = orientation_features(pictures.map_grey, pictures.mapped)
     blocks = sliding_window_view(view, (side, side), axis=(1, 2))[at]
     windows = sliding_window_view(around, (size, size), axis=(1, 2))[at]
     # One axis at a time, so that rows of padding and unwanted shifts are never transformed.

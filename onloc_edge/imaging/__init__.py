@@ -1,0 +1,1 @@
+"""Arithmetic on pictures that the localizer and the engines share."""
