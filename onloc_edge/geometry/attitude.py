@@ -36,6 +36,25 @@ def vector_between_rad(ned_from_before: np.ndarray, ned_from_after: np.ndarray) 
     return cv2.Rodrigues(ned_from_after @ ned_from_before.T)[0].ravel()
 
 
+def turn_between_deg(ned_from_before: np.ndarray, ned_from_after: np.ndarray) -> float:
+    """The turn about the vertical from one attitude to another, defined also straight down."""
+    change = ned_from_after @ ned_from_before.T
+    return math.degrees(math.atan2(change[1, 0] - change[0, 1], change[0, 0] + change[1, 1]))
+
+
+def rotation_about_down(turn_deg: float) -> np.ndarray:
+    """The (3, 3) turn to the right, as seen from above."""
+    return rotation_from_vector(np.array([0.0, 0.0, math.radians(turn_deg)]))
+
+
+def skew(vectors: np.ndarray) -> np.ndarray:
+    """(..., 3, 3) matrices that take the cross product with each of (..., 3) vectors."""
+    matrices = np.zeros((*vectors.shape, 3))
+    matrices[..., [2, 0, 1], [1, 2, 0]] = vectors
+    matrices[..., [1, 2, 0], [2, 0, 1]] = -vectors
+    return matrices
+
+
 def wrap_deg(angle_deg: float) -> float:
     """The same direction within [-180, 180)."""
     return (angle_deg + 180.0) % 360.0 - 180.0

@@ -9,45 +9,41 @@ import numpy as np
 from onloc_edge.area.area import Area
 from onloc_edge.engines.base import Engine
 from onloc_edge.errors import InputError
-from onloc_edge.geometry.attitude import rotation_from_angles
 from onloc_edge.geometry.camera import Camera
 from onloc_edge.geometry.footprint import usable_ground
 from onloc_edge.imaging.correlate import Correlator, correlate_blocks
-from onloc_edge.localizer.blocks import Overlay
-from onloc_edge.localizer.drape import GreyFrame
-from onloc_edge.localizer.judge import SEARCH_EVIDENCE
-from onloc_edge.localizer.odometry import Motion, Odometer
-from onloc_edge.localizer.pose import Pose
-from onloc_edge.localizer.preview import Preview, Previewer
-from onloc_edge.localizer.screening import Screen
-from onloc_edge.localizer.search import MIN_MATCH_HEIGHT_M, Finding, Matcher, Stage
-from onloc_edge.localizer.sensors import Sensors, level_elevation_m
+from onloc_edge.localizer.estimator.estimator import Estimator
+from onloc_edge.localizer.estimator.travel import UNSEEN_ACCELERATION_MPS2
+from onloc_edge.localizer.frontend.grey import GreyFrame
+from onloc_edge.localizer.frontend.preview import Preview, Previewer
+from onloc_edge.localizer.frontend.screening import Screen
+from onloc_edge.localizer.integrity import output
+from onloc_edge.localizer.integrity.contest import Contest
+from onloc_edge.localizer.integrity.hypothesis import Ratios
+from onloc_edge.localizer.matching.blocks import Overlay
+from onloc_edge.localizer.matching.matcher import Matcher, Stage
+from onloc_edge.localizer.matching.search import MIN_MATCH_HEIGHT_M
+from onloc_edge.localizer.odometry.bundle import MIN_TRACKS
+from onloc_edge.localizer.odometry.motion import Motion
+from onloc_edge.localizer.odometry.odometry import VisualOdometry
+from onloc_edge.localizer.seeker import Seeker
+from onloc_edge.localizer.sensors import Reading, SensorReader, sensed_rate_dps
 from onloc_edge.localizer.settings import LocalizerSettings
-from onloc_edge.localizer.stance import Stance, turn_between_deg
-from onloc_edge.localizer.tracker import Tracker
-from onloc_edge.localizer.verdict import (
-    Match,
-    Status,
-    Velocity,
-    Verdict,
-)
+from onloc_edge.localizer.verdict import Gate, Status, Verdict
 from onloc_edge.observation import Observation
 
 # At this rate a usual exposure smears the picture and the timestamp no longer gives its attitude.
 _MAX_RATE_DPS = 120.0
 # Lower, the landing gear's height and the barometer's noise are most of the scale.
 _MIN_ODOMETRY_HEIGHT_M = 1.0
-# Registration reaches a pose this far off by itself; alignment, about two of the larger sigma.
-_PRECISE_SIGMA_M, _FOLLOW_SIGMA_M = 5.0, 20.0
-# While odometry is steering, a search is taken one step at a time and this seldom, because a
-# whole search would hold up the next velocity.
-_SEARCH_STEP_INTERVAL_S = 2.0
-# Odometry that has missed for no longer than this usually resumes, if it is not kept waiting.
-_BRIEF_GAP_S = 0.6
-# A fix that changes the heading or the height by more than this outdates earlier key frames.
-_KEY_TURN_DEG, _KEY_HEIGHT_SHARE = 3.0, 0.1
-# How often a track that odometry predicts well is checked against look-alikes beside it.
-_REPEAT_CHECK_INTERVAL_S = 0.9
+# Frames closer together than this show the map the same ground.
+_MATCH_INTERVAL_S = 0.29
+# A position is a fix for this long after a match.
+_FIX_S = 0.5
+# With no fix for this long (or for odometry's limit, if longer) the whole area is searched.
+_LOST_AFTER_S = 30.0
+# A take-off point farther than this outside the area is a mistake: odometry cannot bridge it.
+_MAX_ANCHOR_OUTSIDE_M = 1000.0
 
 
 class Localizer:
@@ -68,234 +64,197 @@ class Localizer:
         area.require_model(engine.model)
         self._area, self._engine, self._stage = area, engine, stage
         self._settings = settings or LocalizerSettings()
-        known = self._settings.calibration
-        self._camera = replace(
-            camera, fx_px=camera.fx_px * known.focal_scale, fy_px=camera.fy_px * known.focal_scale
-        )
+        scale = self._settings.calibration.focal_scale
+        self._camera = replace(camera, fx_px=camera.fx_px * scale, fy_px=camera.fy_px * scale)
         self._correlate = (
             engine.correlate_blocks if isinstance(engine, Correlator) else correlate_blocks
         )
         self._takeoff_elevation_m = takeoff_elevation_m
-        self._level_elevation_m = level_elevation_m(area.terrain)
+        self._sensors = SensorReader(self._settings, area.terrain, takeoff_elevation_m)
         self._previewer = Previewer(self._camera)
         self.reset()
 
     def reset(self) -> None:
         """Forget every earlier frame."""
-        self._sensors = Sensors(self._settings, self._area.terrain, self._takeoff_elevation_m)
-        self._screen, self._odometer = Screen(), Odometer()
-        self._tracker = Tracker(self._area, self._camera, self._settings)
-        self._last_search_s = self._last_repeat_check_s = self._time_s = -math.inf
-        self._search_steps = 0
-        # Whether the key frames' headings and heights descend from a match with the map.
-        self._keys_matched = False
-        self._speed_mps = 0.0
+        settings = self._settings
+        self._sensors.takeoff_elevation_m = self._takeoff_elevation_m
+        self._screen, self._odometry = Screen(), VisualOdometry(settings.focal_sigma)
+        self._seeker = Seeker(self._area, self._engine, settings.start, settings.max_speed_mps)
+        self._contest: Contest | None = None
+        self._anchor: tuple[np.ndarray, float, float] | None = None
+        self._time_s = self._moved_s = self._matched_s = -math.inf
+        self._map_refusal: Status | None = None
 
     def anchor(self, lat_deg: float, lon_deg: float, sigma_m: float, time_s: float) -> None:
         """State that the aircraft is at rest over its take-off point. Odometry goes on from it."""
-        ne_m = self._tracker.anchor(lat_deg, lon_deg, sigma_m, time_s)
-        if self._area.terrain is not None and self._takeoff_elevation_m is None:
-            self._sensors.takeoff_elevation_m = float(self._area.terrain.elevation_m(ne_m))
+        grid, terrain = self._area.grid, self._area.terrain
+        ne_m = self._area.plane.ne_from_geodetic(lat_deg, lon_deg)
+        outside_m = (
+            np.abs(ne_m - grid.centre_ne_m)
+            - np.array([grid.rows, grid.cols]) * grid.resolution_m / 2
+        )
+        if not (
+            outside_m.max() <= _MAX_ANCHOR_OUTSIDE_M
+            and 0 <= sigma_m < math.inf
+            and math.isfinite(time_s)
+        ):
+            raise InputError(
+                "the anchor",
+                f"{lat_deg}, {lon_deg} with a sigma of {sigma_m} m at {time_s} s is not a point"
+                f" within {_MAX_ANCHOR_OUTSIDE_M:.0f} m of the area",
+                "Check the order and the signs of the latitude and longitude",
+            )
+        self._anchor = ne_m + output.map_offset_ne_m(self._settings), sigma_m, time_s
+        if terrain is not None and self._takeoff_elevation_m is None:
+            self._sensors.takeoff_elevation_m = float(terrain.elevation_m(self._anchor[0]))
 
     def locate(self, frame_bgr: np.ndarray, observation: Observation) -> Verdict:
-        """Judge one (height, width, 3) uint8 frame. A time that does not advance starts afresh."""
-        self._require_size(frame_bgr)
+        """Take one (height, width, 3) uint8 frame. A time that does not advance starts afresh."""
+        self._require_frame(frame_bgr)
         time_s = observation.time_s
         if not math.isfinite(time_s):
-            return Verdict(time_s, Status.NO_ATTITUDE)
+            return self._refusal(time_s, Status.NO_ATTITUDE)
         if time_s <= self._time_s:
             self.reset()
         self._time_s = time_s
-        if self._tracker.drop_if_lost(time_s):
-            self._sensors.forget_biases()
 
-        stance = self._sensors.read(observation, self._level_elevation_m)
-        if isinstance(stance, Status):
-            return Verdict(time_s, stance)
-        if len(usable_ground(self._camera, stance.ned_from_camera)[0]) == 0:
-            return Verdict(time_s, Status.NO_GROUND_IN_VIEW)
+        reading = self._sensors.read(observation)
+        if isinstance(reading, Status):
+            return self._refusal(time_s, reading)
+        if len(usable_ground(self._camera, reading.ned_from_camera)[0]) == 0:
+            return self._refusal(time_s, Status.NO_GROUND_IN_VIEW)
         with self._stage("screen"):
             frame = GreyFrame(frame_bgr, self._camera)
             preview = self._previewer(frame)
-            rel_alt_m = observation.rel_alt_m
-            refusal = self._screen.refusal(time_s, preview, stance, rel_alt_m, self._speed_mps)
-        if refusal is not None:
-            return Verdict(time_s, refusal)
+            speed_mps = self._contest.believed.estimator.speed_mps if self._contest else 0.0
+            if refusal := self._screen.refusal(preview, reading, speed_mps):
+                return self._refusal(time_s, refusal)
 
-        stance, motion = self._dead_reckon(preview, stance, rel_alt_m)
-        expected = self._expected_pose(stance, observation)
-        overlay = Overlay(frame, self._area, self._correlate)
-        matcher = Matcher(overlay, self._engine, frame_bgr, self._stage)
-        outcome = self._match(matcher, stance, expected, motion)
-        if isinstance(outcome, Finding):
-            motion = self._reconcile(expected, outcome.registration.pose, motion)
-            expected = outcome.registration.pose
-        self._keys_matched = isinstance(outcome, Finding) or (
-            self._keys_matched and motion is not None
-        )
-        has_heading = self._sensors.attitude is not None or observation.yaw_deg is not None
-        if has_heading and expected.height_m >= _MIN_ODOMETRY_HEIGHT_M:
-            self._odometer.remember(time_s, preview, expected, rel_alt_m, motion)
+        ratios: Ratios = {}
+        contest, motion, rate_dps = self._advance(preview, reading, ratios)
+        if time_s - self._matched_s >= _MATCH_INTERVAL_S or motion is None:
+            matcher = Matcher(Overlay(frame, self._area, self._correlate), self._stage)
+            self._map_refusal = self._match(contest, matcher, frame_bgr, ratios)
+        return self._verdict(contest, observation, motion, rate_dps, ratios)
+
+    def _advance(
+        self, preview: Preview, reading: Reading, ratios: Ratios
+    ) -> tuple[Contest, Motion | None, float]:
+        """Measure the motion since the last frame, and carry every estimate along it."""
+        contest, motion, time_s = self._contest, None, reading.time_s
+        if contest is None:
+            first = Estimator(self._camera, self._settings, reading, self._area.plane)
+            contest = self._contest = Contest(first, self._settings)
+            self._odometry.start(time_s, preview)
+            rate_dps = sensed_rate_dps(None, reading)
         else:
-            self._odometer.forget()
-        return self._verdict(observation, outcome, motion)
-
-    def _dead_reckon(
-        self, preview: Preview, stance: Stance, rel_alt_m: float
-    ) -> tuple[Stance, Motion | None]:
-        """Measure the motion since the last frames, and carry the track and the heading on."""
-        time_s, track, motion = self._time_s, self._tracker.track, None
-        if stance.yaw_known:
+            estimator = contest.believed.estimator
+            rate_dps = sensed_rate_dps(estimator.reading, reading)
+            self._take_anchor(contest, before_s=(estimator.reading.time_s + time_s) / 2)
             with self._stage("odometry"):
-                motion = self._odometer.measure(time_s, preview, stance, rel_alt_m)
-        if motion is not None:
-            self._speed_mps = float(np.linalg.norm(motion.velocity_ne_mps))
-            if track is not None and time_s > track.time_s:
-                track.advance(time_s, motion)
-        return self._sensors.settle(stance, motion.ned_from_camera if motion else None), motion
+                if estimator.pose.height_m >= _MIN_ODOMETRY_HEIGHT_M:
+                    motion = self._odometry.measure(time_s, preview, estimator.expect(reading))
+                    ratios[Gate.TRACKS] = MIN_TRACKS / max(self._odometry.tracked, 1)
+                else:
+                    self._odometry.start(time_s, preview)
+            if motion is not None:
+                self._moved_s, rate_dps = time_s, max(rate_dps, motion.rate_dps)
+            with self._stage("estimate"):
+                contest.advance(reading, motion, rate_dps)
+        self._take_anchor(contest, before_s=math.inf)
+        ratios[Gate.TURN_RATE] = rate_dps / _MAX_RATE_DPS
+        if contest.is_placed and time_s - contest.known_s > max(
+            _LOST_AFTER_S, self._odometry_max_s(contest)
+        ):
+            contest.give_up()
+        return contest, motion, rate_dps
 
-    def _reconcile(self, expected: Pose, found: Pose, motion: Motion | None) -> Motion | None:
-        """The motion as it would have been measured at the found heading and height."""
-        turn_deg = turn_between_deg(expected.ned_from_camera, found.ned_from_camera)
-        scale = found.height_m / expected.height_m
-        if abs(turn_deg) <= _KEY_TURN_DEG and abs(scale - 1) <= _KEY_HEIGHT_SHARE:
-            return motion
-        self._odometer.forget()
-        track = self._tracker.track
-        # After a lock the keys had poses of their own, and the change is the ground's or a turn's.
-        if motion is None or track is None or self._keys_matched:
-            return motion
-        motion = motion.corrected(scale, turn_deg)
-        track.velocity_ne_mps = motion.velocity_ne_mps
-        return motion
-
-    def _require_size(self, frame_bgr: np.ndarray) -> None:
-        wanted = (self._camera.height_px, self._camera.width_px, 3)
-        if frame_bgr.shape != wanted or frame_bgr.dtype != np.uint8:
-            raise InputError(
-                "the frame",
-                f"is {frame_bgr.dtype} {frame_bgr.shape}, but the camera gives uint8 {wanted}",
-                "Calibrate the camera at the size it delivers",
-            )
-
-    def _expected_pose(self, stance: Stance, observation: Observation) -> Pose:
-        """The best guess before matching. With no track, only its height and attitude mean much."""
-        if self._sensors.attitude is not None:
-            stance = replace(stance, ned_from_camera=self._sensors.attitude)
-        track = self._tracker.track
-        ne_m = np.zeros(2) if track is None else track.predict(self._time_s)[0]
-        pose = stance.pose_at(self._camera, ne_m)
-        local_m = observation.agl_m or observation.rel_alt_m
-        near_ground = max(pose.height_m, local_m) < MIN_MATCH_HEIGHT_M
-        if stance.terrain is not None and (track is None or near_ground):
-            # The DEM is no use at an unknown place, and its errors swamp a height of a few metres.
-            level = replace(stance, terrain=None, altitude_m=local_m, follows_ground=False)
-            return level.pose_at(self._camera, ne_m)
-        return pose if track is None else replace(pose, slope_ne=track.slope_ne, zoom=track.zoom)
+    def _take_anchor(self, contest: Contest, before_s: float) -> None:
+        """An anchor holds for the frame nearest to it in time."""
+        if self._anchor is None or self._anchor[2] > before_s:
+            return
+        (ne_m, sigma_m, time_s), self._anchor = self._anchor, None
+        unseen_s = contest.believed.estimator.reading.time_s - time_s
+        sigma_m = math.hypot(sigma_m, UNSEEN_ACCELERATION_MPS2 * unseen_s**2 / 2)
+        contest.anchor(ne_m, sigma_m, time_s, self._area.terrain)
 
     def _match(
-        self, matcher: Matcher, stance: Stance, expected: Pose, motion: Motion | None
-    ) -> Finding | Status:
-        """Follow the track if there is one, else search. A finding renews the track."""
-        time_s, track = self._time_s, self._tracker.track
-        if self._sensors.angular_rate_dps > _MAX_RATE_DPS:
+        self, contest: Contest, matcher: Matcher, frame_bgr: np.ndarray, ratios: Ratios
+    ) -> Status | None:
+        """Hold the frame against the map. None means that the believed place took it."""
+        if ratios[Gate.TURN_RATE] > 1:
             return Status.TURNING_TOO_FAST
-        height_known = track is not None or stance.terrain is None
-        self._tracker.near_ground = height_known and expected.height_m < MIN_MATCH_HEIGHT_M
-        if self._tracker.near_ground:
+        if self._is_low(contest):
             return Status.TOO_LOW
-
-        followed: Finding | Status = Status.NO_MATCH
-        sigma_m = math.inf if track is None else track.predict(time_s)[1]
-        if track is not None and sigma_m <= _FOLLOW_SIGMA_M and stance.yaw_known:
-            precise = motion is not None and sigma_m <= _PRECISE_SIGMA_M
-            lately_unique = time_s - self._last_repeat_check_s < _REPEAT_CHECK_INTERVAL_S
-            followed = matcher.follow(stance, expected, precise, lately_unique)
-            if isinstance(followed, Finding):
-                followed = self._accept(followed, followed=True)
-            if isinstance(followed, Finding) and self._tracker.locked:
-                return followed
-
-        only_trial = None
-        steering = track and self._tracker.odometry_position(track.time_s)
-        if track and steering and time_s - track.time_s <= _BRIEF_GAP_S:
-            if time_s - self._last_search_s < _SEARCH_STEP_INTERVAL_S:
-                return followed
-            only_trial, self._search_steps = self._search_steps, self._search_steps + 1
-        self._last_search_s = time_s
-        searched = matcher.search(
-            stance, self._tracker.patches_in_reach(time_s, expected), only_trial
-        )
-        if isinstance(searched, Status):
-            return followed if followed is not Status.NO_MATCH else searched
-        if searched.registration.evidence < SEARCH_EVIDENCE and (
-            isinstance(followed, Finding) or (track is not None and track.confirmed)
-        ):
-            return followed
-        return self._accept(searched, followed=False)
-
-    def _accept(self, finding: Finding, followed: bool) -> Finding | Status:
-        """Renew the track from a finding and learn the sensors' biases, unless it is refused."""
-        found = finding.registration
-        refusal = self._tracker.renew(self._time_s, found, self._fix_covariance(finding), followed)
+        self._matched_s = self._time_s
+        refusal = contest.follow(matcher, ratios)
         if refusal is not None:
-            return refusal
-        if finding.checked_for_repeats:
-            self._last_repeat_check_s = self._time_s
-        if not followed:
-            self._sensors.forget_biases()
-        self._sensors.learn(found.pose.ned_from_camera, found.pose.camera_ned_m)
-        return finding
-
-    def _fix_covariance(self, finding: Finding) -> np.ndarray:
-        """The solver's, plus what an uncertain exposure time does to a moving, turning camera."""
-        pose = finding.registration.pose
-        sweep_mps = math.radians(self._sensors.angular_rate_dps) * np.linalg.norm(
-            pose.rays_to(pose.pivot_ne_m)
-        )
-        late_m = math.hypot(sweep_mps, self._speed_mps) * self._settings.timing_sigma_s
-        return finding.registration.solution.covariance_ne_m2 + late_m**2 * np.eye(2)
-
-    def _velocity(self, motion: Motion | None) -> Velocity | None:
-        if motion is None:
-            return None
-        share = math.hypot(
-            motion.scale_sigma, self._settings.timing_sigma_s / motion.interval_s / 2
-        )
-        sigma_mps = math.hypot(motion.travel_sigma_m / motion.interval_s, share * self._speed_mps)
-        north_mps, east_mps = motion.velocity_ne_mps.tolist()
-        return Velocity(north_mps, east_mps, sigma_mps, motion.interval_s)
+            contest.enter(self._seeker.seek(contest, matcher, frame_bgr, self._moved_s))
+        return contest.decide(matcher, refusal, ratios)
 
     def _verdict(
-        self, observation: Observation, outcome: Finding | Status, motion: Motion | None
+        self,
+        contest: Contest,
+        observation: Observation,
+        motion: Motion | None,
+        rate_dps: float,
+        ratios: Ratios,
     ) -> Verdict:
-        time_s, velocity = self._time_s, self._velocity(motion)
-        if isinstance(outcome, Finding):
-            if (position := self._tracker.position()) is not None:
-                return Verdict(
-                    time_s, Status.FIX, position, velocity, self._describe(outcome, observation)
-                )
-            outcome = Status.NO_MATCH
-        position = self._tracker.odometry_position(time_s) if motion else None
-        if position is None:
-            return Verdict(time_s, outcome, velocity=velocity)
-        return Verdict(time_s, Status.ODOMETRY, position, velocity, refusal=outcome)
-
-    def _describe(self, finding: Finding, observation: Observation) -> Match:
-        registration, pose = finding.registration, finding.registration.pose
-        inliers = registration.solution.inliers
-        convergence_deg = self._area.plane.convergence_deg(*pose.camera_ned_m[:2])
-        # Taken at the stated roll and pitch: straight down, roll and yaw are otherwise one angle.
-        facing_north = rotation_from_angles(observation.roll_deg, observation.pitch_deg, 0.0)
-        return Match(
-            camera_ned_m=pose.camera_ned_m,
-            ned_from_camera=pose.ned_from_camera,
-            yaw_deg=(turn_between_deg(facing_north, pose.ned_from_camera) + convergence_deg)
-            % 360.0,
-            height_agl_m=pose.height_m,
-            view_centre_ne_m=pose.pivot_ne_m,
-            pixels_xy=self._camera.pixels_from_rays(registration.rays_camera[inliers])[0],
-            ground_ned_m=pose.ground_ned_m(registration.map_ne_m[inliers]),
-            score=registration.evidence,
-            candidate_rank=finding.candidate_rank,
+        time_s, limits, believed = self._time_s, self._settings, contest.believed
+        velocity = None
+        if motion is not None and believed.estimator.has_north:
+            velocity = output.velocity(believed.estimator, motion, limits)
+        refused = Verdict(
+            time_s,
+            self._map_refusal or Status.NO_MATCH,
+            None,
+            velocity,
+            None,
+            None,
+            ratios,
+            contest.jumps,
         )
+        is_carried = velocity is not None or believed.match is not None
+        if not contest.is_placed or contest.is_contradicted or not is_carried:
+            return refused
+
+        position, age_s = (
+            output.position(contest, self._area.plane, limits, rate_dps),
+            time_s - contest.known_s,
+        )
+        if contest.is_on_map and age_s <= _FIX_S:
+            ratios[Gate.SIGMA] = position.sigma_m / limits.max_sigma_m
+            if ratios[Gate.SIGMA] > 1:
+                return replace(refused, status=Status.TOO_UNCERTAIN)
+            match = believed.match and output.match(
+                believed.match, believed.estimator, self._camera, observation
+            )
+            return replace(refused, status=Status.FIX, position=position, match=match)
+        ratios[Gate.SIGMA] = position.sigma_m / limits.odometry_max_sigma_m
+        ratios[Gate.FIX_AGE] = age_s / max(self._odometry_max_s(contest), _FIX_S)
+        if ratios[Gate.SIGMA] > 1 or age_s > self._odometry_max_s(contest):
+            return refused
+        return replace(refused, status=Status.ODOMETRY, position=position, refusal=refused.status)
+
+    def _is_low(self, contest: Contest) -> bool:
+        """At an unknown place on a DEM, the ground may lie far below take-off level."""
+        is_height_known = contest.is_placed or self._area.terrain is None
+        return is_height_known and contest.believed.estimator.pose.height_m < MIN_MATCH_HEIGHT_M
+
+    def _odometry_max_s(self, contest: Contest) -> float:
+        limits = self._settings
+        return limits.low_odometry_max_s if self._is_low(contest) else limits.odometry_max_s
+
+    def _refusal(self, time_s: float, status: Status) -> Verdict:
+        return Verdict(time_s, status, resets=self._contest.jumps if self._contest else 0)
+
+    def _require_frame(self, frame_bgr: np.ndarray) -> None:
+        wanted = (self._camera.height_px, self._camera.width_px, 3)
+        is_array = isinstance(frame_bgr, np.ndarray)
+        if not is_array or frame_bgr.shape != wanted or frame_bgr.dtype != np.uint8:
+            given = f"{frame_bgr.dtype} {frame_bgr.shape}" if is_array else type(frame_bgr).__name__
+            raise InputError(
+                "the frame",
+                f"is {given}, but the camera gives a uint8 array of {wanted}",
+                "Check that it was read, and calibrate the camera at the size it delivers",
+            )

@@ -1,14 +1,22 @@
 """A camera over the ground: the thing that registration refines."""
 
+import math
 from dataclasses import dataclass, replace
 
+import cv2
 import numpy as np
 
 from onloc_edge.geometry.attitude import rotation_from_angles
+from onloc_edge.geometry.camera import Camera
+from onloc_edge.geometry.footprint import usable_ground
 from onloc_edge.geometry.terrain import Terrain
 
 # Each round cuts the error by the ratio of the slope to the ray's, so three reach a metre or so.
 _INTERSECTION_ROUNDS = 3
+# A few percent of distortion is undone to a tenth of a pixel in two rounds.
+_DISTORTION_ROUNDS = 2
+# Distortion is learnt within 55° of the axis, and taken to grow no more beyond.
+_WIDEST_TANGENT = 1.4
 # Keeps geometry finite when a hypothesis puts the camera at or under the ground.
 _LEAST_CLEARANCE_M = 0.5
 
@@ -18,8 +26,8 @@ class Pose:
     """A camera on the area's plane, and the ground as seen from it.
 
     The ground is `terrain`, or level at zero without one, tilted by `slope_ne` (metres of rise a
-    metre) about `pivot_ne_m`, the middle of the view. The true focal length is `zoom` times the
-    stated one; camera rays are always those that the stated lens gives for a pixel.
+    metre) about `pivot_ne_m`, the middle of the view. The true focal length is `focal_scale`
+    times the stated one; camera rays are always those that the stated lens gives for a pixel.
     """
 
     camera_ned_m: np.ndarray
@@ -27,12 +35,14 @@ class Pose:
     terrain: Terrain | None
     pivot_ne_m: np.ndarray
     slope_ne: tuple[float, float] = (0.0, 0.0)
-    zoom: float = 1.0
+    focal_scale: float = 1.0
+    distortion: float = 0.0
 
-    @property
-    def ned_from_ray(self) -> np.ndarray:
-        """(3, 3): from a camera ray to the direction that it really has."""
-        return self.ned_from_camera * [self.zoom, 1.0, 1.0]
+    def directions_ned(self, rays_camera: np.ndarray) -> np.ndarray:
+        """The (..., 3) directions that camera rays really have."""
+        true_rays = rays_camera.copy()
+        true_rays[..., 0] *= self.focal_scale / self._gains(rays_camera)
+        return true_rays @ self.ned_from_camera.T
 
     def mapped_elevation_m(self, ne_m: np.ndarray) -> np.ndarray:
         """(...) heights that the area gives at (..., 2) positions."""
@@ -54,9 +64,11 @@ class Pose:
 
     def rays_to(self, ne_m: np.ndarray) -> np.ndarray:
         """(..., 3) camera rays that end on the ground at (..., 2) positions."""
-        return (self.ground_ned_m(ne_m) - self.camera_ned_m) @ (
-            self.ned_from_camera / [self.zoom, 1.0, 1.0]
-        )
+        rays = (self.ground_ned_m(ne_m) - self.camera_ned_m) @ self.ned_from_camera
+        forward = rays[..., 0] = rays[..., 0] / self.focal_scale
+        for _ in range(_DISTORTION_ROUNDS if self.distortion else 0):
+            rays[..., 0] = forward * self._gains(rays)
+        return rays
 
     def meet_ground(self, unit_ne: np.ndarray) -> np.ndarray:
         """Where rays that travel (N, 2) `unit_ne` for each metre of descent reach the ground."""
@@ -80,3 +92,25 @@ class Pose:
             ned_from_camera=turn @ self.ned_from_camera,
             pivot_ne_m=pivot_ne_m,
         )
+
+    def _gains(self, rays_camera: np.ndarray) -> np.ndarray:
+        """(...) how much farther off the axis the rays are than the stated lens says."""
+        squares = rays_camera**2
+        tangents2 = (squares[..., 1] + squares[..., 2]) / (squares[..., 0] + 1e-12)
+        return 1 + self.distortion * np.minimum(tangents2, _WIDEST_TANGENT**2)
+
+
+def view_centre_ne_m(camera: Camera, pose: Pose) -> np.ndarray:
+    """The middle of the ground worth matching, or the point below when there is none."""
+    unit_ne, _ = usable_ground(camera, pose.ned_from_camera)
+    if len(unit_ne) == 0:
+        return pose.camera_ned_m[:2]
+    return pose.meet_ground(unit_ne.mean(axis=0, keepdims=True))[0]
+
+
+def footprint_side_m(camera: Camera, pose: Pose) -> float:
+    """The side of a square as large as the ground worth matching."""
+    unit_ne, _ = usable_ground(camera, pose.ned_from_camera)
+    if len(unit_ne) < 3:
+        return 0.0
+    return pose.height_m * math.sqrt(cv2.contourArea(cv2.convexHull(unit_ne.astype(np.float32))))

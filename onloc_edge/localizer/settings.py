@@ -36,6 +36,8 @@ class LocalizerSettings(Settings):
     # For frames that state none: an autopilot's attitude, with a calibrated mount.
     tilt_sigma_deg: float = Field(default=0.6, gt=0)
     yaw_sigma_deg: float = Field(default=4.0, gt=0)
+    # The relative error of the lens file's focal length, where it is known to be poor.
+    focal_sigma: float = Field(default=0.0, ge=0, le=0.5)
     # Timestamp jitter and the readout of a rolling shutter, together.
     timing_sigma_s: float = Field(default=0.02, ge=0)
     # Faster than most survey aircraft; a larger jump between fixes is a false match.

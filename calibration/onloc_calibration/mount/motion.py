@@ -8,8 +8,7 @@ from scipy.interpolate import CubicSpline
 from scipy.spatial.transform import Rotation
 
 from onloc_edge.flight.retiming import MAX_GAP_S
-from onloc_edge.geometry.attitude import rotation_from_angles
-from onloc_edge.localizer.stance import turn_between_deg
+from onloc_edge.geometry.attitude import rotation_from_angles, turn_between_deg
 from onloc_edge.observation import Observation
 
 

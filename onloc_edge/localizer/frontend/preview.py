@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from onloc_edge.geometry.camera import Camera
-from onloc_edge.localizer.drape import GreyFrame
+from onloc_edge.localizer.frontend.grey import GreyFrame
 
 _WIDTH_PX = 480
 # A pinhole picture wider than this spends most of its pixels on the rim.

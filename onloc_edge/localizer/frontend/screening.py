@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 
 from onloc_edge.geometry.attitude import vector_between_rad
-from onloc_edge.localizer.preview import Preview
-from onloc_edge.localizer.stance import Stance
+from onloc_edge.localizer.frontend.preview import Preview
+from onloc_edge.localizer.sensors import Reading
 from onloc_edge.localizer.verdict import Status
 
 # With 99 % of the picture under this grey level, what remains is noise and a few lamps.
@@ -34,15 +34,13 @@ class Screen:
         self._last: Preview | None = None
         self._last_time_s = 0.0
         self._last_shift_px = 0.0
-        self._still_since: tuple[Preview, Stance, float] | None = None
+        self._still_since: tuple[Preview, Reading] | None = None
         self._frozen = False
 
-    def refusal(
-        self, time_s: float, preview: Preview, stance: Stance, rel_alt_m: float, speed_mps: float
-    ) -> Status | None:
+    def refusal(self, preview: Preview, reading: Reading, speed_mps: float) -> Status | None:
         """Why this frame is useless, if it is. `speed_mps` is the last one measured."""
         last, self._last = self._last, preview
-        interval_s, self._last_time_s = time_s - self._last_time_s, time_s
+        interval_s, self._last_time_s = reading.time_s - self._last_time_s, reading.time_s
         if (preview.grey > _DARKEST_LEVEL).mean() < 0.01:
             return Status.TOO_DARK
         if cv2.mean(cv2.absdiff(preview.detail, 128))[0] < _LEAST_DETAIL:
@@ -58,20 +56,21 @@ class Screen:
         if shift_px > _STILL_PX:
             self._still_since, self._frozen = None, False
             return None
-        self._still_since = self._still_since or (preview, stance, rel_alt_m)
+        self._still_since = self._still_since or (preview, reading)
         stopped_dead = was_moving and speed_mps > _MAX_BRAKING_MPS2 * interval_s
-        self._frozen |= stopped_dead or _moved_unseen(*self._still_since[1:], stance, rel_alt_m)
+        self._frozen |= stopped_dead or _moved_unseen(self._still_since[1], reading)
         return Status.FROZEN_CAMERA if self._frozen else None
 
 
-def _moved_unseen(before: Stance, before_alt_m: float, now: Stance, now_alt_m: float) -> bool:
+def _moved_unseen(before: Reading, now: Reading) -> bool:
     turn_rad = vector_between_rad(before.ned_from_camera, now.ned_from_camera)
     about_north, about_east, about_down = np.degrees(turn_rad)
+    about_down *= before.has_heading and now.has_heading
     noise = _UNSEEN_TURN_SIGMAS * math.sqrt(2)
     return bool(
         math.hypot(about_north, about_east) > noise * now.tilt_sigma_deg
         or abs(about_down) > noise * now.yaw_sigma_deg
-        or abs(now_alt_m - before_alt_m) > _UNSEEN_CLIMB_M
+        or abs(now.rel_alt_m - before.rel_alt_m) > _UNSEEN_CLIMB_M
     )
 
 

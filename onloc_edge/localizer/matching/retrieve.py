@@ -13,7 +13,7 @@ from onloc_edge.engines.base import Embedding
 from onloc_edge.geometry.camera import Camera
 from onloc_edge.geometry.plane import Grid
 from onloc_edge.geometry.rectify import GroundWindow
-from onloc_edge.localizer.stance import Stance
+from onloc_edge.localizer.matching.prior import AttitudeHeightPrior
 
 # A district is three patch strides wide, in token cells, and is searched a little past its edge.
 _DISTRICT_CELLS, _OVERLAP_CELLS = 24, 2
@@ -38,7 +38,7 @@ _MANY_TOKENS = 100
 
 
 @dataclass(frozen=True, eq=False)
-class Place:
+class Candidate:
     """Where a window's centre may lie, with the scale and turn that the window needs there."""
 
     ne_m: np.ndarray
@@ -73,11 +73,11 @@ class Query:
 def find_places(
     area: Area,
     query: Query,
-    stance: Stance,
+    prior: AttitudeHeightPrior,
     turns_deg: Sequence[float],
     among: np.ndarray | None,
     count: int,
-) -> list[Place]:
+) -> list[Candidate]:
     """The `count` likeliest places, best first. `among` limits the search to those patches."""
     if len(query.tokens) < _MIN_TOKENS:
         return []
@@ -86,7 +86,7 @@ def find_places(
         wanted = _DISTRICTS_WHEN_LOW // len(turns_deg)
     patches, _ = area.nearest_patches(query.descriptor, wanted * _PATCHES_PER_DISTRICT * 3, among)
     centres_ne_m = area.patch_centres_ne_m[patches]
-    scales = stance.height_over_m(centres_ne_m) / query.window.height_agl_m
+    scales = prior.height_over_m(centres_ne_m) / query.window.height_agl_m
     plausible = (scales >= _SCALE_RANGE[0]) & (scales <= _SCALE_RANGE[1])
     cells_xy = area.token_grid.pixels_from_ne(centres_ne_m[plausible])
     scale_of_district: dict[tuple[int, int], float] = {}
@@ -115,7 +115,7 @@ def _search_districts(
     scale: float,
     turns_deg: Sequence[float],
     count: int,
-) -> list[Place]:
+) -> list[Candidate]:
     """Slide the tokens over each district at each scale and turn, and keep the best peaks."""
     tokens, offsets = query.tokens, query.offsets
     if len(turns_deg) > 1 and len(tokens) > _MANY_TOKENS:
@@ -143,7 +143,7 @@ def _search_districts(
     # Twice as many, since a peak in an overlap is found in both districts.
     strongest = peaks[np.argsort(-best[tuple(peaks.T)])[: 2 * count]]
     return [
-        Place(
+        Candidate(
             area.token_grid.ne_from_pixels(corners[district, ::-1] + [x - 0.5, y - 0.5]),
             float(best[y, x, district]) / len(tokens),
             *trials[sums[:, y, x, district].argmax()],
@@ -152,9 +152,9 @@ def _search_districts(
     ]
 
 
-def _distinct(places: list[Place], cells: Grid, count: int) -> list[Place]:
+def _distinct(places: list[Candidate], cells: Grid, count: int) -> list[Candidate]:
     apart_m = _SAME_PLACE_CELLS / 2 * cells.resolution_m
-    kept: list[Place] = []
+    kept: list[Candidate] = []
     for place in sorted(places, key=lambda place: -place.similarity):
         if all(np.linalg.norm(place.ne_m - other.ne_m) > apart_m for other in kept):
             kept.append(place)

@@ -9,7 +9,8 @@ import numpy as np
 from onloc_edge.area.area import Area
 from onloc_edge.geometry.plane import Grid
 from onloc_edge.imaging.correlate import BlockPictures, correlate_blocks
-from onloc_edge.localizer.drape import GreyFrame, drape
+from onloc_edge.localizer.frontend.grey import GreyFrame
+from onloc_edge.localizer.matching.drape import drape
 from onloc_edge.localizer.pose import Pose
 
 # A block must lie mostly inside the frame and the map.

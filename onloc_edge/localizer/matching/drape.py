@@ -8,37 +8,13 @@ import numpy as np
 from onloc_edge.geometry.camera import Camera
 from onloc_edge.geometry.footprint import MIN_DEPRESSION_DEG, usable_ground
 from onloc_edge.geometry.plane import Grid
+from onloc_edge.localizer.frontend.grey import GreyFrame
 from onloc_edge.localizer.pose import Pose
 
 # The projection is computed at every fourth pixel and interpolated: it is smooth at that scale.
 _LATTICE_STEP_PX = 4
-_SMALLEST_LEVEL_PX = 32
 # Bounds the work when a wide lens sees a thin, long strip of ground.
 _MAX_GRID_OVER_VIEW = 1.5
-
-
-class GreyFrame:
-    """One frame in grey, with the halvings of it that antialias the drapes."""
-
-    def __init__(self, frame_bgr: np.ndarray, camera: Camera) -> None:
-        self.camera = camera
-        self._levels = [cv2.cvtColor(frame_bgr, cv2.COLOR_BGR2GRAY)]
-
-    def halved(self, wanted_factor: float) -> tuple[np.ndarray, int]:
-        """The smallest level that is reduced no more than wanted, and its factor."""
-        largest = min(self._levels[0].shape) / _SMALLEST_LEVEL_PX
-        level = int(math.log2(max(1.0, min(wanted_factor, largest))))
-        while len(self._levels) <= level:
-            self._levels.append(cv2.pyrDown(self._levels[-1]))
-        return self._levels[level], 2**level
-
-
-def footprint_side_m(camera: Camera, pose: Pose) -> float:
-    """The side of a square as large as the ground worth matching."""
-    unit_ne, _ = usable_ground(camera, pose.ned_from_camera)
-    if len(unit_ne) < 3:
-        return 0.0
-    return pose.height_m * math.sqrt(cv2.contourArea(cv2.convexHull(unit_ne.astype(np.float32))))
 
 
 def view_grid(camera: Camera, pose: Pose, resolution_m: float, side_px: int) -> Grid:

@@ -7,9 +7,9 @@ import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from onloc_edge.localizer.blocks import BlockPlan, BlockScores, Overlay, score_blocks
-from onloc_edge.localizer.drape import footprint_side_m, view_grid
-from onloc_edge.localizer.pose import Pose
+from onloc_edge.localizer.matching.blocks import BlockPlan, BlockScores, Overlay, score_blocks
+from onloc_edge.localizer.matching.drape import view_grid
+from onloc_edge.localizer.pose import Pose, footprint_side_m
 
 _VIEW_SIDE_PX = 120
 # Coarser than this, houses and field tracks vanish; larger views are cut instead.

@@ -1,0 +1,121 @@
+"""The attitude and the barometer as measurements, each with an error that wanders and one that stays."""
+
+import math
+
+import numpy as np
+
+from onloc_edge.geometry.attitude import (
+    rotation_about_down,
+    rotation_from_vector,
+    turn_between_deg,
+    vector_between_rad,
+    wrap_deg,
+)
+from onloc_edge.localizer.estimator import state as at
+from onloc_edge.localizer.estimator.state import State
+from onloc_edge.localizer.odometry.motion import Expectation
+from onloc_edge.localizer.sensors import Reading
+
+# A stated sigma is split into these shares: what stays, what wanders, and what is new each frame.
+_TILT_SHARES, _YAW_SHARES = (0.55, 0.8, 0.2), (0.6, 0.7, 0.35)
+# An attitude filter's error wanders over about this time, and so does a barometer's in gusts.
+_WANDER_S = 10.0
+_BAROMETER_SIGMA_M, _BAROMETER_NOISE_M = 2.0, 0.2
+# A barometer is zeroed at take-off, so in the first frame its error is at most this share.
+_FIRST_HEIGHT_SHARE = 0.2
+# The weather moves a barometer's zero by a few metres in an hour.
+_DATUM_DRIFT_M_PER_ROOT_S = 0.05
+# A sensor that differs from the pictures by more than this has stepped, and the pictures are right.
+_STEP_SIGMAS = 3.0
+# A gyro that is read only at the frames misses what happens between them.
+_GYRO_MAX_INTERVAL_S, _GYRO_BIAS_DPS, _GYRO_UNSEEN_DPS2 = 0.25, 1.0, 20.0
+# With no compass and no gyro, one sigma of the rate of turn.
+_UNSEEN_TURN_DPS = 15.0
+
+
+def start(state: State, reading: Reading) -> None:
+    """Take the first reading as the truth, less the errors that it may have."""
+    tilt_rad, yaw_rad = math.radians(reading.tilt_sigma_deg), math.radians(reading.yaw_sigma_deg)
+    state.add_noise(at.MOUNT, (_TILT_SHARES[0] * tilt_rad) ** 2)
+    state.add_noise(at.TILT_ERROR, (_TILT_SHARES[1] * tilt_rad) ** 2)
+    state.add_noise(at.COMPASS_BIAS, (_YAW_SHARES[0] * yaw_rad) ** 2)
+    state.add_noise(at.COMPASS_ERROR, (_YAW_SHARES[1] * yaw_rad) ** 2)
+    first_m = min(_BAROMETER_SIGMA_M, _FIRST_HEIGHT_SHARE * abs(reading.rel_alt_m))
+    state.add_noise(at.BAROMETER_ERROR, first_m**2)
+
+
+def wander(state: State, reading: Reading, interval_s: float) -> None:
+    """Let the sensors' errors move on."""
+    kept = math.exp(-interval_s / _WANDER_S)
+    state.relax(at.TILT_ERROR, kept, _TILT_SHARES[1] * math.radians(reading.tilt_sigma_deg))
+    state.relax(at.COMPASS_ERROR, kept, _YAW_SHARES[1] * math.radians(reading.yaw_sigma_deg))
+    state.relax(at.BAROMETER_ERROR, kept, _BAROMETER_SIGMA_M)
+    state.add_noise(at.DATUM, _DATUM_DRIFT_M_PER_ROOT_S**2 * interval_s)
+
+
+def innovations(
+    state: State, reading: Reading, convergence_deg: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The (4, SIZE) Jacobian and (4,) innovations: two tilts, the height, and the heading."""
+    values = state.values
+    tilt = rotation_from_vector(np.append(values[at.TILT_ERROR], 0.0))
+    tilted = tilt @ state.ned_from_camera @ rotation_from_vector(-values[at.MOUNT])
+    turn_deg = turn_between_deg(tilted, reading.ned_from_camera)
+    tilt_rad = vector_between_rad(tilted, rotation_about_down(-turn_deg) @ reading.ned_from_camera)
+    compass_deg = math.degrees(values[at.COMPASS_ERROR] + values[at.COMPASS_BIAS]) + convergence_deg
+    height_m = values[at.BAROMETER_ERROR] - values[at.DOWN] - values[at.DATUM]
+    heading_rad = math.radians(wrap_deg(turn_deg - compass_deg))
+
+    jacobian = np.zeros((4, at.SIZE))
+    jacobian[[0, 1, 3], at.ATTITUDE] = np.eye(3)
+    jacobian[[0, 1, 3], at.MOUNT] = -state.ned_from_camera
+    jacobian[:2, at.TILT_ERROR] = np.eye(2)
+    jacobian[2, [at.BAROMETER_ERROR, at.DOWN, at.DATUM]] = 1, -1, -1
+    jacobian[3, [at.COMPASS_ERROR, at.COMPASS_BIAS]] = 1
+    return jacobian, np.array([*tilt_rad[:2], reading.rel_alt_m - height_m, heading_rad])
+
+
+def update(state: State, reading: Reading, convergence_deg: float, late_deg: float) -> float:
+    """Take a reading whose timing may have turned it by `late_deg`. Returns the mean NIS."""
+    tilt_rad = math.radians(math.hypot(_TILT_SHARES[2] * reading.tilt_sigma_deg, late_deg))
+    yaw_rad = math.radians(math.hypot(_YAW_SHARES[2] * reading.yaw_sigma_deg, late_deg))
+    rows = 4 if reading.has_heading else 3
+    sigmas = np.array([tilt_rad, tilt_rad, _BAROMETER_NOISE_M, yaw_rad])[:rows]
+    jacobian, seen = innovations(state, reading, convergence_deg)
+    jacobian, seen = jacobian[:rows] / sigmas[:, None], seen[:rows] / sigmas
+    surprise = state.surprise(jacobian, seen) / rows
+    if surprise * rows > _STEP_SIGMAS**2:
+        for error in (
+            at.COMPASS_BIAS,
+            at.BAROMETER_ERROR,
+            at.TILT_ERROR.start,
+            at.TILT_ERROR.start + 1,
+        ):
+            state.widen(error, jacobian, seen, _STEP_SIGMAS, math.inf)
+    state.update(jacobian, seen)
+    return surprise
+
+
+def expect(state: State, height_m: float, last: Reading, now: Reading) -> Expectation:
+    """The change since the last frame: by the gyro where it can tell, or else by the attitudes."""
+    interval_s, before_rps, now_rps = (
+        now.time_s - last.time_s,
+        last.rates_camera_rps,
+        now.rates_camera_rps,
+    )
+    if before_rps is not None and now_rps is not None and interval_s <= _GYRO_MAX_INTERVAL_S:
+        attitude = state.ned_from_camera @ rotation_from_vector(
+            (before_rps + now_rps) / 2 * interval_s
+        )
+        sigma_dps = _GYRO_BIAS_DPS + _GYRO_UNSEEN_DPS2 * interval_s
+        sigmas_deg = [sigma_dps * interval_s + now.tilt_sigma_deg] * 3
+    else:
+        attitude = state.ned_from_camera @ last.ned_from_camera.T @ now.ned_from_camera
+        sigmas_deg = [2 * now.tilt_sigma_deg] * 2 + [2 * now.yaw_sigma_deg]
+        if not (last.has_heading and now.has_heading):
+            attitude = (
+                rotation_about_down(turn_between_deg(attitude, state.ned_from_camera)) @ attitude
+            )
+            sigmas_deg[2] = min(_UNSEEN_TURN_DPS * interval_s + now.yaw_sigma_deg, 180.0)
+    climb_m = now.rel_alt_m - last.rel_alt_m
+    return Expectation(state.ned_from_camera, height_m, attitude, np.radians(sigmas_deg), climb_m)

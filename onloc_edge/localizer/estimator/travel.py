@@ -1,0 +1,129 @@
+"""Moving the state on to the next frame: by odometry, or by coasting when there is none."""
+
+import math
+
+import numpy as np
+
+from onloc_edge.geometry.attitude import rotation_from_vector, skew, vector_between_rad
+from onloc_edge.localizer.estimator import state as at
+from onloc_edge.localizer.estimator.state import State
+from onloc_edge.localizer.odometry.bundle import Step
+from onloc_edge.localizer.odometry.motion import MeanVelocity, Motion
+
+# A lens is not quite its file, and tracks are not quite independent, so the solver's own sigmas are
+# too small by about this factor.
+_SOLVER_SIGMA_FACTOR = 1.5
+# What a lens's errors add, as shares: of the travel, of the turn, and as a false turn in radians
+# and a change of scale for each depth of the scene flown.
+_TRAVEL_SHARE, _TURN_SHARE, _BEND_RAD, _SCALE_DRIFT = 0.01, 0.01, 0.004, 0.01
+# A distortion of 1.5 % bends the course by this, and a lens keeps it for this many depths flown.
+BEND_SIGMA_RAD, _BEND_MEMORY = 0.03, 30.0
+# Before they are triangulated, the corners stand this far above the ground on the whole: crowns
+# and roofs. Lower down there are no woods, and it is a share of the height.
+_CANOPY_SIGMA_M, _CANOPY_SIGMA_SHARES = 9.0, (0.03, 0.15)
+# One sigma of the acceleration that goes unseen, and the time for which it keeps its direction.
+UNSEEN_ACCELERATION_MPS2, _MANOEUVRE_S = 2.0, 1.0
+# While coasting, the sensors alone give the height and the tilt.
+_FREE_CLIMB_MPS, _FREE_TILT_RAD = 10.0, 0.5
+
+
+def take_key(state: State, scale_variance: float) -> None:
+    """Clone the present pose, which odometry has made its key frame."""
+    jacobian = np.eye(at.SIZE)
+    jacobian[at.KEY_POSE] = jacobian[at.POSE]
+    state.transform(jacobian)
+    state.values[at.KEY_POSE], state.ned_from_key = state.values[at.POSE], state.ned_from_camera
+    state.add_noise(at.SCALE, scale_variance)
+
+
+def start_unit(state: State, height_m: float, unit_height_m: float) -> None:
+    """Odometry's corners lie about on the ground, so its scale shares the height's error."""
+    jacobian = np.eye(at.SIZE)
+    jacobian[at.SCALE, [at.SCALE, at.DOWN, at.GROUND]] = 0.0, -1 / height_m, -1 / height_m
+    state.transform(jacobian)
+    state.values[at.SCALE] = math.log(height_m / unit_height_m)
+    state.add_noise(
+        at.SCALE, float(np.clip(_CANOPY_SIGMA_M / height_m, *_CANOPY_SIGMA_SHARES)) ** 2
+    )
+
+
+def in_metres(
+    state: State, ned_from_axes: np.ndarray, vectors: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Odometry's (..., 3) vectors in north-east-down metres, and their (..., 3, 5) Jacobian.
+
+    Its columns are a turn of the camera on whose axes they are given, the scale and the focal scale.
+    """
+    scale = math.exp(state.values[at.SCALE])
+    if state.lens is not None:
+        vectors = vectors * [math.exp(state.values[at.FOCAL] - state.lens.log_focal), 1.0, 1.0]
+    ned_m = scale * vectors @ ned_from_axes.T
+    by_focal = scale * vectors[..., :1] * ned_from_axes[:, 0]
+    return ned_m, np.concatenate([-skew(ned_m), ned_m[..., None], by_focal[..., None]], axis=-1)
+
+
+def step_from_key(state: State, step: Step, depth: float) -> np.ndarray:
+    """Put the camera at a step from the key frame. Returns the (SIZE, SIZE) Jacobian."""
+    travel_ned_m, by = in_metres(state, state.ned_from_key, step.travel)
+    state.values[at.PLACE] = state.values[at.KEY_PLACE] + travel_ned_m
+    bend_rad = state.ned_from_key @ [0.0, -step.travel[2], step.travel[1]] / depth
+    straightened = rotation_from_vector(state.values[at.BEND] * bend_rad)
+    state.ned_from_camera = straightened @ state.ned_from_key @ step.key_from_camera
+    jacobian = np.eye(at.SIZE)
+    jacobian[at.POSE] = jacobian[at.KEY_POSE]
+    jacobian[at.PLACE, at.KEY_ATTITUDE] = by[:, :3]
+    jacobian[at.PLACE, [at.SCALE, at.FOCAL]] = by[:, 3:]
+    jacobian[at.ATTITUDE, at.BEND] = bend_rad
+    return jacobian
+
+
+def follow(state: State, motion: Motion) -> None:
+    """Each frame is placed from the key frame anew, so the frames between two keys add no drift."""
+    step, scale = motion.step, math.exp(state.values[at.SCALE])
+    state.transform(step_from_key(state, step, motion.depth))
+    axes = np.zeros((6, 6))
+    axes[:3, :3], axes[3:, 3:] = scale * state.ned_from_key, state.ned_from_camera
+    state.add_noise(at.POSE, _SOLVER_SIGMA_FACTOR**2 * axes @ motion.covariance @ axes.T)
+    travel = float(np.linalg.norm(step.travel))
+    turn_rad = float(np.linalg.norm(vector_between_rad(np.eye(3), step.key_from_camera)))
+    state.add_noise(at.PLACE, (_TRAVEL_SHARE * scale * travel) ** 2)
+    state.add_noise(at.ATTITUDE, (_TURN_SHARE * turn_rad) ** 2 + _BEND_RAD**2 * motion.parallax)
+    if motion.is_key_new:
+        state.add_noise(at.SCALE, _SCALE_DRIFT**2 * motion.parallax)
+        state.relax(at.BEND, math.exp(-motion.parallax / _BEND_MEMORY), BEND_SIGMA_RAD)
+
+
+def velocity_ne(state: State, measured: MeanVelocity) -> tuple[np.ndarray, np.ndarray]:
+    """Odometry's velocity at the estimated scale and attitude: (2,) m/s, and its covariance."""
+    ned_mps, by = in_metres(state, state.ned_from_camera, measured.per_s)
+    jacobian = np.zeros((2, at.SIZE))
+    jacobian[:, at.ATTITUDE], jacobian[:, [at.SCALE, at.FOCAL]] = by[:2, :3], by[:2, 3:]
+    axes = _SOLVER_SIGMA_FACTOR * math.exp(state.values[at.SCALE]) * state.ned_from_camera[:2]
+    lens_mps = _TRAVEL_SHARE * np.linalg.norm(ned_mps)
+    noise = axes @ measured.covariance @ axes.T + lens_mps**2 * np.eye(2)
+    return ned_mps[:2], state.covariance_of(jacobian) + noise
+
+
+def keep_velocity(state: State, velocity_ne_mps: np.ndarray, covariance: np.ndarray) -> None:
+    """For coasting, should the next frame need it."""
+    state.relax(at.VELOCITY, 0.0, 0.0)
+    state.values[at.VELOCITY] = velocity_ne_mps
+    state.add_noise(at.VELOCITY, covariance)
+
+
+def coast(
+    state: State, interval_s: float, ned_from_camera: np.ndarray, turn_sigma_rad: float
+) -> None:
+    """Carry on at the last velocity, and take the attitude that the sensors lead to."""
+    jacobian = np.eye(at.SIZE)
+    jacobian[at.POSITION, at.VELOCITY] = interval_s * np.eye(2)
+    state.values, state.ned_from_camera = jacobian @ state.values, ned_from_camera
+    state.transform(jacobian)
+    # Short steps must add up to what one step of a manoeuvre's length would give.
+    sigma_mps2 = UNSEEN_ACCELERATION_MPS2 * math.sqrt(max(_MANOEUVRE_S / interval_s, 1.0))
+    for axis in range(2):
+        push = np.zeros(at.SIZE)
+        push[[at.POSITION.start + axis, at.VELOCITY.start + axis]] = interval_s**2 / 2, interval_s
+        state.add_noise_along(push, sigma_mps2)
+    state.add_noise(at.DOWN, (_FREE_CLIMB_MPS * interval_s) ** 2)
+    state.add_noise(at.ATTITUDE, np.diag(np.square([_FREE_TILT_RAD] * 2 + [turn_sigma_rad])))

@@ -1,0 +1,1 @@
+"""From a frame to a small, screened picture and the corners tracked in it."""

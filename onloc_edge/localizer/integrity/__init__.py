@@ -1,0 +1,1 @@
+"""Which place to believe, and when to give no position."""

@@ -1,0 +1,172 @@
+"""Places compete with each other and with "not on this map", until one has won."""
+
+import math
+
+import numpy as np
+
+from onloc_edge.geometry.attitude import turn_between_deg
+from onloc_edge.geometry.terrain import Terrain
+from onloc_edge.localizer.estimator.estimator import Estimator
+from onloc_edge.localizer.integrity.hypothesis import (
+    LOCK_EVIDENCE,
+    NEARBY_EVIDENCE,
+    Hypothesis,
+    Ratios,
+    evidence_ratio,
+)
+from onloc_edge.localizer.matching.matcher import Matcher
+from onloc_edge.localizer.matching.register import Registration
+from onloc_edge.localizer.odometry.motion import Motion
+from onloc_edge.localizer.sensors import Reading
+from onloc_edge.localizer.settings import LocalizerSettings
+from onloc_edge.localizer.verdict import Gate, Status
+
+# Each costs a registration a frame.
+_MAX_TENTATIVE = 3
+# A tentative place with less evidence than this is dropped.
+_LEAST_EVIDENCE = 2.0
+# Two places nearer than this, and turned by less than this, are the same answer.
+_SAME_ANSWER_M, _SAME_ANSWER_DEG = 20.0, 30.0
+# A rival with this share of the evidence could as well be the truth.
+_RIVAL_SHARE = 0.5
+# A place may lie this many sigmas from the prediction, plus what two honest fixes differ by.
+_GATE_SIGMAS, _GATE_FLOOR_M = 4.0, 15.0
+# A prediction this close leaves only a few hundred placements to choose from.
+NEARBY_SIGMA_M = 20.0
+# A rival must have moved with odometry for this long before it overturns the believed place.
+_OVERTURN_S = 2.0
+
+
+class Contest:
+    """`believed` always estimates the motion. Its position counts only while `is_placed`.
+
+    A tentative place has its own copy of the estimate, and teaches the believed one nothing.
+    """
+
+    def __init__(self, estimator: Estimator, settings: LocalizerSettings) -> None:
+        self._settings = settings
+        self.believed = Hypothesis(estimator)
+        self._tentative: list[Hypothesis] = []
+        # The last fix or anchor, and whether it was a fix, and so carries the map's offset.
+        self.known_s, self.known_ne_m, self._known_sigma_m = -math.inf, np.zeros(2), 0.0
+        self.is_placed = self.is_on_map = False
+        # Whether a place that the believed one cannot reach has the evidence for a lock.
+        self.is_contradicted = False
+        self.jumps = 0
+
+    def advance(self, reading: Reading, motion: Motion | None, rate_dps: float) -> None:
+        """Carry every place on to the next frame."""
+        for each in (self.believed, *self._tentative):
+            each.estimator.advance(reading, motion, rate_dps)
+            each.match = None
+
+    def anchor(
+        self, ne_m: np.ndarray, sigma_m: float, time_s: float, terrain: Terrain | None
+    ) -> None:
+        """Believe a surveyed point."""
+        self.believed, self._tentative = Hypothesis(self.believed.estimator), []
+        self.believed.estimator.anchor(ne_m, sigma_m, terrain)
+        self.believed.estimator.blur(self._settings.map_sigma_m)
+        self._note_known(time_s, is_on_map=False)
+
+    def give_up(self) -> None:
+        """The believed place has gone too long without a fix."""
+        self.believed = Hypothesis(self.believed.estimator)
+        self.believed.estimator.forget_place()
+        self.is_placed = self.is_contradicted = False
+
+    def reach_m(self, time_s: float) -> float:
+        """How far from the last fix or anchor the aircraft can be."""
+        flown_m = self._settings.max_speed_mps * (time_s - self.known_s)
+        return _GATE_SIGMAS * self._known_sigma_m + _GATE_FLOOR_M + flown_m
+
+    def follow(self, matcher: Matcher, ratios: Ratios) -> Status | None:
+        """Match the frame at every place. None means that the believed one took it."""
+        refusal = self.believed.follow(matcher, ratios) if self.is_placed else Status.NO_MATCH
+        if refusal is None:
+            self._note_known(self.believed.estimator.reading.time_s, is_on_map=True)
+            least = _RIVAL_SHARE * self.believed.evidence.log_likelihood_ratio
+            self._tentative = [
+                each
+                for each in self._tentative
+                if not self._is_admitted(each) and each.evidence.log_likelihood_ratio > least
+            ]
+        self._tentative = [each for each in self._tentative if each.can_follow]
+        for each in self._tentative:
+            each.follow_tentatively(matcher)
+        return refusal
+
+    def enter(self, found: list[Registration]) -> None:
+        """Add the places that a search has found."""
+        self._tentative += [Hypothesis.tentative(self.believed.estimator, each) for each in found]
+
+    def decide(self, matcher: Matcher, refusal: Status | None, ratios: Ratios) -> Status | None:
+        """Let the best tentative place win if it can. `refusal` is the believed place's own."""
+        ranked = self._rank()
+        self.is_contradicted = False
+        if not ranked:
+            return refusal
+        (evidence, best), time_s = ranked[0], self.believed.estimator.reading.time_s
+        is_admitted = self._is_admitted(best)
+        is_nearby = is_admitted and self.believed.sigma_m <= NEARBY_SIGMA_M and self.is_placed
+        needed = NEARBY_EVIDENCE if is_nearby else LOCK_EVIDENCE
+        if refusal is not None:
+            ratio = evidence_ratio(needed, evidence)
+            ratios[Gate.EVIDENCE] = min(ratio, ratios.get(Gate.EVIDENCE, ratio))
+        if best.match is not None and evidence >= NEARBY_EVIDENCE:
+            best.slid(matcher, best.match)
+        if evidence < needed or best.match is None:
+            return refusal
+
+        ratios[Gate.RIVAL] = ranked[1][0] / evidence / _RIVAL_SHARE if len(ranked) > 1 else 0.0
+        if objection := best.objection(matcher, best.match, ratios):
+            return refusal and objection
+        if not is_admitted:
+            ratios[Gate.INNOVATION] = (best.apart_m(self.believed) / self._gate_m(best)) ** 2
+            if not self._overturns(best, evidence, time_s):
+                self.is_contradicted = True
+                return Status.IMPLAUSIBLE_MOTION
+            self.jumps += 1
+        self.believed, self._tentative = best, []
+        self._note_known(time_s, is_on_map=True)
+        return None
+
+    def _rank(self) -> list[tuple[float, Hypothesis]]:
+        """Keep the few best distinct places, and return them with their evidence."""
+        scored = [(each.evidence.log_likelihood_ratio, each) for each in self._tentative]
+        ranked: list[tuple[float, Hypothesis]] = []
+        for evidence, each in sorted(scored, key=lambda pair: -pair[0]):
+            is_new = not any(_are_same(each, other) for _, other in ranked)
+            if evidence >= _LEAST_EVIDENCE and is_new and len(ranked) < _MAX_TENTATIVE:
+                ranked.append((evidence, each))
+        self._tentative = [each for _, each in ranked]
+        return ranked
+
+    def _gate_m(self, rival: Hypothesis) -> float:
+        return _GATE_SIGMAS * math.hypot(rival.sigma_m, self.believed.sigma_m) + _GATE_FLOOR_M
+
+    def _is_admitted(self, rival: Hypothesis) -> bool:
+        """Whether the believed place's own errors could put it there."""
+        if not self.is_placed:
+            return True
+        return rival.apart_m(self.believed) <= self._gate_m(rival) and self._is_in_reach(rival)
+
+    def _is_in_reach(self, rival: Hypothesis) -> bool:
+        flown_m = np.linalg.norm(rival.estimator.position_ne_m - self.known_ne_m)
+        reach_m = self.reach_m(rival.estimator.reading.time_s) + _GATE_SIGMAS * rival.sigma_m
+        return bool(flown_m <= reach_m)
+
+    def _overturns(self, rival: Hypothesis, evidence: float, time_s: float) -> bool:
+        is_outweighed = self.believed.evidence.log_likelihood_ratio < _RIVAL_SHARE * evidence
+        return is_outweighed and time_s - rival.since_s >= _OVERTURN_S and self._is_in_reach(rival)
+
+    def _note_known(self, time_s: float, is_on_map: bool) -> None:
+        self.known_s, self.known_ne_m = time_s, self.believed.estimator.position_ne_m
+        self._known_sigma_m, self.is_placed, self.is_on_map = self.believed.sigma_m, True, is_on_map
+
+
+def _are_same(one: Hypothesis, other: Hypothesis) -> bool:
+    turn_deg = turn_between_deg(
+        one.estimator.pose.ned_from_camera, other.estimator.pose.ned_from_camera
+    )
+    return one.apart_m(other) <= _SAME_ANSWER_M and abs(turn_deg) <= _SAME_ANSWER_DEG

@@ -1,0 +1,137 @@
+"""One answer to where the aircraft is, and the tests that it must pass."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from onloc_edge.localizer.estimator.estimator import Estimator
+from onloc_edge.localizer.integrity.evidence import Evidence
+from onloc_edge.localizer.matching.matcher import Matcher
+from onloc_edge.localizer.matching.register import Registration
+from onloc_edge.localizer.matching.repeats import SlidFits
+from onloc_edge.localizer.verdict import Gate, Status, worst_sigma
+
+# A log likelihood ratio is minus the log of the chance of a fluke. A search of the area tries
+# millions of placements, and one round a prediction a few hundred.
+LOCK_EVIDENCE, NEARBY_EVIDENCE = 24.0, 12.0
+# A predicted view is taken when, after the cost of fitting it, it is likelier here than over
+# unrelated ground by the first, or by the second while the ground just flown over agrees too.
+_ALONE_EVIDENCE, _BACKED_EVIDENCE, _BACKING_EVIDENCE = 8.0, 0.0, 4.0
+# A pose with about seven free dimensions is this far from its prediction once in 100,000 frames.
+_MAX_INNOVATION = 35.0
+# Following a place over a view's length of ground chooses among about e to this many courses.
+_FOLLOWING_COST = 3.0
+# Registration reaches about two of this sigma. A worse prediction needs alignment first.
+_FOLLOW_SIGMA_M, _FOLLOW_YAW_SIGMA_DEG = 7.0, 5.0
+# Each half of the ground must beat luck by itself: one matching building is not a matching place.
+_HALF_EVIDENCE = 1.0
+# Look-alikes in a town reach half the true fit; rows of trees and railways 0.85 or more. Farther
+# out there are more flukes, and only a near copy counts.
+_PATTERN_REACH_PX, _PATTERN_SHARE, _TWIN_SHARE = 40, 0.72, 0.88
+# A prediction rules out look-alikes beyond these sigmas, unless one fits clearly better.
+_PREDICTION_SIGMAS, _PREDICTED_PATTERN_SHARE, _BETTER_SHARE = 4.0, 0.82, 1.5
+
+Ratios = dict[Gate, float]
+
+
+def evidence_ratio(needed: float, evidence: float) -> float:
+    """What is needed over what there is. Under a third of the need, it goes on in a straight line."""
+    third = needed / 3
+    return needed / evidence if evidence >= third else 6 - 3 * evidence / third
+
+
+@dataclass(eq=False)
+class Hypothesis:
+    """An estimate and its evidence. `match` is the newest frame's, if that was taken."""
+
+    estimator: Estimator
+    evidence: Evidence = field(default_factory=Evidence)
+    match: Registration | None = None
+    since_s: float = -math.inf
+
+    @classmethod
+    def tentative(cls, known: Estimator, found: Registration) -> "Hypothesis":
+        """A copy of what is known, moved to a place that a search has found."""
+        new = cls(known.copy(), match=found, since_s=known.reading.time_s)
+        new.estimator.place(found.correspondences)
+        new.evidence.add(found, 0.0, known.ground_covered)
+        return new
+
+    @property
+    def sigma_m(self) -> float:
+        """Of the position on the map."""
+        return worst_sigma(self.estimator.covariance_ne_m2)
+
+    @property
+    def can_follow(self) -> bool:
+        """Whether the prediction is close enough for registration."""
+        covariance = self.estimator.predict_match().covariance
+        from_pivot_m = self.estimator.pose.rays_to(self.estimator.pose.pivot_ne_m)
+        swing_m = math.radians(self.estimator.attitude_sigmas_deg[0]) * np.linalg.norm(from_pivot_m)
+        return bool(
+            worst_sigma(covariance[:2, :2]) <= _FOLLOW_SIGMA_M + swing_m
+            and self.estimator.attitude_sigmas_deg[1] <= _FOLLOW_YAW_SIGMA_DEG
+        )
+
+    def apart_m(self, other: "Hypothesis") -> float:
+        """Between the two cameras."""
+        return float(np.linalg.norm(self.estimator.position_ne_m - other.estimator.position_ne_m))
+
+    def follow_tentatively(self, matcher: Matcher) -> None:
+        """Add this frame's evidence, and take its matches if they are for the place at all."""
+        found = self._register(matcher)
+        if found is not None and found.log_likelihood_ratio > found.fitting_cost:
+            self._take(found)
+
+    def follow(self, matcher: Matcher, ratios: Ratios) -> Status | None:
+        """Take this frame's matches into a believed place, or say why not."""
+        found = self._register(matcher)
+        if found is None:
+            return Status.NO_MATCH
+        is_backed = self.evidence.log_likelihood_ratio >= _BACKING_EVIDENCE
+        needed = found.fitting_cost + (_BACKED_EVIDENCE if is_backed else _ALONE_EVIDENCE)
+        ratios[Gate.EVIDENCE] = evidence_ratio(needed, found.log_likelihood_ratio)
+        ratios[Gate.INNOVATION] = found.innovation / _MAX_INNOVATION
+        if ratios[Gate.EVIDENCE] > 1:
+            return Status.NO_MATCH
+        if ratios[Gate.INNOVATION] > 1:
+            return Status.IMPLAUSIBLE_MOTION
+        fits = self.slid(matcher, found)
+        within_px = _PREDICTION_SIGMAS * self.sigma_m / fits.resolution_m
+        ratios[Gate.RIVAL] = max(
+            fits.rival_share(within_px) / _PREDICTED_PATTERN_SHARE,
+            fits.rival_share() / _BETTER_SHARE,
+        )
+        if ratios[Gate.RIVAL] > 1:
+            return Status.AMBIGUOUS
+        self._take(found)
+        return None
+
+    def objection(self, matcher: Matcher, found: Registration, ratios: Ratios) -> Status | None:
+        """What speaks against a tentative place, however much evidence it has."""
+        fits = self.slid(matcher, found)
+        repeats = max(
+            fits.rival_share(_PATTERN_REACH_PX) / _PATTERN_SHARE, fits.rival_share() / _TWIN_SHARE
+        )
+        ratios[Gate.RIVAL] = max(ratios.get(Gate.RIVAL, 0.0), repeats)
+        if ratios[Gate.RIVAL] > 1:
+            return Status.AMBIGUOUS
+        return Status.INCONSISTENT if self.evidence.weakest_half < _HALF_EVIDENCE else None
+
+    def slid(self, matcher: Matcher, found: Registration) -> SlidFits:
+        """The fits round this place, with this frame's added if it shows new ground."""
+        if self.evidence.wants_fits:
+            self.evidence.add_fits(matcher.slide(found.pose, self.evidence.fits))
+        assert self.evidence.fits is not None
+        return self.evidence.fits
+
+    def _register(self, matcher: Matcher) -> Registration | None:
+        found = matcher.follow(self.estimator.predict_match()) if self.can_follow else None
+        cost = max(found.fitting_cost, _FOLLOWING_COST) if found else 0.0
+        self.evidence.add(found, cost, self.estimator.ground_covered)
+        return found
+
+    def _take(self, found: Registration) -> None:
+        self.estimator.see_map(found.correspondences)
+        self.match = found

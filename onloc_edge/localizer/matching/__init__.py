@@ -1,0 +1,1 @@
+"""A frame against the map: near a predicted pose, or anywhere by retrieval."""

@@ -1,0 +1,1 @@
+"""Travel, turn and depth from tracked corners, with no help from the map."""

@@ -1,0 +1,220 @@
+"""Two views of the same corners: the camera's travel and turn, their depths, and the lens's errors."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from onloc_edge.geometry.attitude import rotation_from_vector, skew
+
+# Twice the equations that a motion and a lens need, after each corner's own depth.
+MIN_TRACKS = 15
+# The tracker's error on sharp frames, and the most that real ground ever gives.
+_LEAST_NOISE_PX, _MAX_NOISE_PX = 0.12, 0.9
+# The noise is taken from the residuals, and may shrink by this factor in each round.
+_ANNEALING = 0.35
+_MAX_ROUNDS = 12
+_LOSS_SIGMAS, _INLIER_SIGMAS = 2.0, 3.5
+# Noise, water and cloud give flow that no single motion explains.
+_MIN_INLIER_SHARE = 0.4
+# The linearisation holds for steps of log depth up to about this.
+_MAX_DEPTH_STEP = 0.4
+# Travel has a prior only to keep the equations solvable; this is in depths of the scene.
+_FREE_TRAVEL_SIGMA = 1.0
+# The lens shows in a pan of this much, or in this much travel at these angles to its axis.
+_REVEALING_PAN_RAD, _REVEALING_PARALLAX, _REVEALING_TRAVEL_DEG = math.radians(5), 0.02, (20, 60)
+
+# The unknowns: travel, turn, the lens's two errors, and then the depths.
+LENS_SIZE = 2
+_STEP_SIZE, _SHARED_SIZE = 6, 6 + LENS_SIZE
+
+
+@dataclass(frozen=True, eq=False)
+class Structure:
+    """N corners at (N, 2) `tangents`, right and down, as the stated lens gives them.
+
+    `lens` is the logarithm of the focal scale, and a radial distortion. `covariance` is of those
+    two and then the N `log_depths`, with no part that scales all the depths together.
+    """
+
+    tangents: np.ndarray
+    log_depths: np.ndarray
+    lens: np.ndarray
+    covariance: np.ndarray
+
+    @property
+    def points(self) -> np.ndarray:
+        """(N, 3) on the camera's axes, in the odometry's own unit of length."""
+        return true_rays(self.tangents, self.lens) * np.exp(self.log_depths)[:, None]
+
+    @property
+    def depth_variances(self) -> np.ndarray:
+        """(N,) of the log depths."""
+        return self.covariance.diagonal()[LENS_SIZE:]
+
+    def chosen(self, which: np.ndarray) -> "Structure":
+        """The corners of an (N,) mask."""
+        kept = np.append([True] * LENS_SIZE, which)
+        return Structure(
+            self.tangents[which], self.log_depths[which], self.lens, self.covariance[kept][:, kept]
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """A camera relative to the key frame: its (3,) place on the key's axes, and its attitude."""
+
+    travel: np.ndarray
+    key_from_camera: np.ndarray
+
+    def seen(self, points_key: np.ndarray) -> np.ndarray:
+        """(N, 3) points on this camera's axes."""
+        return (points_key - self.travel) @ self.key_from_camera
+
+
+@dataclass(frozen=True, eq=False)
+class Bundle:
+    """A solved step. `covariance` is (6, 6): travel, then a turn about the camera's own axes.
+
+    `structure` holds the corners that agree with it, as the new frame sees them.
+    """
+
+    step: Step
+    covariance: np.ndarray
+    structure: Structure
+
+
+def true_rays(tangents: np.ndarray, lens: np.ndarray) -> np.ndarray:
+    """(N, 3) rays. The focal scale is their forward part, so that it leaves a map's scale alone."""
+    gains = 1 + lens[1] * (tangents**2).sum(axis=1, keepdims=True)
+    return np.column_stack([np.full(len(tangents), math.exp(lens[0])), tangents * gains])
+
+
+def project(known: Structure, step: Step) -> tuple[np.ndarray, np.ndarray]:
+    """Each corner's log depth and stated tangents in the new frame, (N, 3), with the Jacobian.
+
+    That is (N, 3, 9), by the travel, the turn, the lens and the corner's own log depth.
+    """
+    points_key, focal_scale, distortion = known.points, math.exp(known.lens[0]), known.lens[1]
+    points = step.seen(points_key)
+    # A point behind the camera is an outlier, and needs only to stay finite.
+    forward = np.maximum(points[:, :1], 1e-2 * points_key[:, :1])
+    tangents = ideal = np.clip(focal_scale * points[:, 1:] / forward, -2, 2)
+    for _ in range(3):
+        tangents = ideal / (1 + distortion * (tangents**2).sum(axis=1, keepdims=True))
+
+    moves = np.zeros((len(points), 3, _SHARED_SIZE + 1))
+    moves[:, :, :3], moves[:, :, 3:6] = -step.key_from_camera.T, skew(points)
+    moves[:, :, 6] = points_key[:, :1] * step.key_from_camera[0]
+    bulge = known.tangents * ((known.tangents**2).sum(axis=1) * np.exp(known.log_depths))[:, None]
+    moves[:, :, 7], moves[:, :, 8] = (
+        bulge @ step.key_from_camera[1:],
+        points_key @ step.key_from_camera,
+    )
+    jacobian = moves / forward[..., None]
+    jacobian[:, 0, 6] -= 1
+    jacobian[:, 1:] = focal_scale * jacobian[:, 1:] - ideal[..., None] * jacobian[:, :1]
+    squares = (tangents**2).sum(axis=1, keepdims=True)
+    jacobian[:, 1:, 7] -= tangents * squares
+    # The inverse of the distortion's own Jacobian.
+    outer = 2 * distortion * tangents[:, :, None] * tangents[:, None, :]
+    undo = np.eye(2) - outer / (1 + 3 * distortion * squares)[..., None]
+    jacobian[:, 1:] = undo @ jacobian[:, 1:] / (1 + distortion * squares)[..., None]
+    return np.column_stack([np.log(forward / focal_scale), tangents]), jacobian
+
+
+def changed(known: Structure, step: Step, change: np.ndarray) -> tuple[Structure, Step]:
+    """After a change of the unknowns."""
+    lens, log_depths = known.lens + change[6:8], known.log_depths + change[_SHARED_SIZE:]
+    turned = step.key_from_camera @ rotation_from_vector(change[3:6])
+    return replace(known, lens=lens, log_depths=log_depths), Step(step.travel + change[:3], turned)
+
+
+def adjust(
+    known: Structure,
+    tangents: np.ndarray,
+    guess: Step,
+    turn_covariance: np.ndarray,
+    focal_px: float,
+) -> Bundle | None:
+    """Fit a step, the lens and the depths to the (N, 2) tangents that now show the `known` corners.
+
+    The guess's attitude is a prior, with a (3, 3) covariance on the camera's axes.
+    """
+    count, shared = len(tangents), _SHARED_SIZE
+    if count < MIN_TRACKS:
+        return None
+    depth = math.exp(np.median(known.log_depths))
+    prior = np.zeros((shared + count, shared + count))
+    prior[:3, :3] = np.eye(3) / (_FREE_TRAVEL_SIGMA * depth) ** 2
+    prior[3:6, 3:6], prior[6:, 6:] = np.linalg.inv(turn_covariance), np.linalg.inv(known.covariance)
+    change, noise_px, depths = np.zeros(shared + count), 0.0, np.arange(shared, shared + count)
+
+    for _ in range(_MAX_ROUNDS):
+        solved, step = changed(known, guess, change)
+        expected, jacobian = project(solved, step)
+        jacobian[..., _STEP_SIZE:shared] *= _reveals_lens(step, depth)
+        misses_px, by_px = (expected[:, 1:] - tangents) * focal_px, jacobian[:, 1:] * focal_px
+        last_noise_px = noise_px
+        noise_px = max(_noise_px(misses_px, by_px[..., -1]), _ANNEALING * noise_px)
+        squares = _squares(
+            misses_px / noise_px, by_px[..., -1] / noise_px, change[shared:], known.depth_variances
+        )
+        weighted = (
+            by_px.transpose(0, 2, 1)
+            / ((1 + squares / _LOSS_SIGMAS**2 / 2) * noise_px)[:, None, None] ** 2
+        )
+        normal, pull = weighted @ by_px, (weighted @ misses_px[..., None])[..., 0]
+        information = prior.copy()
+        information[:shared, :shared] += normal[:, :-1, :-1].sum(axis=0)
+        information[shared:, :shared] += normal[:, -1, :-1]
+        information[:shared, shared:] += normal[:, -1, :-1].T
+        information[depths, depths] += normal[:, -1, -1]
+        gradient = np.append(pull[:, :-1].sum(axis=0), pull[:, -1]) + prior @ change
+        move = -np.linalg.solve(information, gradient)
+        change[:shared] += move[:shared]
+        change[shared:] += np.clip(move[shared:], -_MAX_DEPTH_STEP, _MAX_DEPTH_STEP)
+        if abs(noise_px - last_noise_px) < 0.03 * noise_px and move @ information @ move < 4:
+            break
+
+    inliers = squares <= _INLIER_SIGMAS**2
+    if noise_px > _MAX_NOISE_PX or inliers.sum() < max(MIN_TRACKS, _MIN_INLIER_SHARE * count):
+        return None
+    solved, step = changed(known, guess, change)
+    covariance, (expected, jacobian) = np.linalg.inv(information), project(solved, step)
+    jacobian[..., _STEP_SIZE:shared] *= _reveals_lens(step, depth)
+    by_depth = np.column_stack([jacobian[:, 0, :-1], np.diag(jacobian[:, 0, -1])])[inliers]
+    carry = np.vstack([np.eye(shared + count)[_STEP_SIZE:shared], by_depth])
+    seen = Structure(
+        tangents[inliers], expected[inliers, 0], solved.lens, carry @ covariance @ carry.T
+    )
+    return Bundle(step, covariance[:_STEP_SIZE, :_STEP_SIZE], seen)
+
+
+def _reveals_lens(step: Step, depth: float) -> list[bool]:
+    """Whether a step tells of the focal scale and of the distortion. What it cannot is held still.
+
+    Travel never shows the first. Along or across the axis, it trades the second for curved ground.
+    """
+    has_panned = math.acos(min(step.key_from_camera[0, 0], 1.0)) > _REVEALING_PAN_RAD
+    off_axis_deg = math.degrees(math.atan2(math.hypot(*step.travel[1:]), abs(step.travel[0])))
+    is_oblique = _REVEALING_TRAVEL_DEG[0] < off_axis_deg < _REVEALING_TRAVEL_DEG[1]
+    has_travelled = np.linalg.norm(step.travel) > _REVEALING_PARALLAX * depth
+    return [has_panned, has_panned or bool(is_oblique and has_travelled)]
+
+
+def _noise_px(misses_px: np.ndarray, parallax_px: np.ndarray) -> float:
+    """From the misses across each corner's parallax, which no error of depth explains."""
+    bearings_rad = np.arctan2(parallax_px[:, 1], parallax_px[:, 0])
+    across_px = misses_px[:, 1] * np.cos(bearings_rad) - misses_px[:, 0] * np.sin(bearings_rad)
+    # The median of a normal variable's size is 0.675 sigma.
+    return max(float(np.median(np.abs(across_px))) / 0.675, _LEAST_NOISE_PX)
+
+
+def _squares(
+    misses: np.ndarray, parallax: np.ndarray, changes: np.ndarray, variances: np.ndarray
+) -> np.ndarray:
+    """(N,) squared sigmas of each corner's miss, were its depth free to take its likeliest value."""
+    at_prior = misses - parallax * changes[:, None]
+    explained = (at_prior * parallax).sum(axis=1) ** 2 / ((parallax**2).sum(axis=1) + 1 / variances)
+    return (at_prior**2).sum(axis=1) - explained

@@ -1,0 +1,132 @@
+"""The frame that later ones are tracked against, with the depths of its corners."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from scipy.linalg import block_diag
+
+from onloc_edge.geometry.attitude import rotation_about_down
+from onloc_edge.localizer.frontend.corners import match_features, new_corners, track_corners
+from onloc_edge.localizer.frontend.preview import Preview
+from onloc_edge.localizer.odometry.bundle import (
+    LENS_SIZE,
+    MIN_TRACKS,
+    Bundle,
+    Step,
+    Structure,
+    adjust,
+    project,
+    true_rays,
+)
+
+# Trees and roofs stand about this far off the ground; near the ground, a share of the height.
+_RELIEF_SIGMA_M, _RELIEF_SIGMA_SHARES = 12.0, (0.08, 0.25)
+# How far ground that has not been triangulated may slope, together with the error of the tilt.
+_SLOPE_SIGMA = 0.06
+# A tracked corner creeps over its object, which changes its depth by this share at each key frame.
+_CREEP_SIGMA = 0.004
+# The lens's errors are never taken as settled, since two numbers do not describe a real lens.
+_LENS_CREEP_SIGMAS = (0.0005, 0.0005)
+# What is left of the uncertainty of scale, which keeps the covariance invertible.
+_KEPT_SCALE_SHARE = 0.02
+# Matched features agree with one motion of level ground to this share of the height.
+_FEATURE_TOLERANCE, _MIN_FEATURES = 0.04, 8
+# Flatter rays (12°) meet level ground too far away to say where.
+_MIN_FEATURE_DESCENT = 0.2
+# In a few seconds the height changes by less than this factor.
+_MAX_HEIGHT_RATIO = 2.0
+
+
+@dataclass(frozen=True, eq=False)
+class KeyFrame:
+    """`ned_from_key` serves only to tell which way is down. `drop` is the depth of the ground.
+
+    `scale_variance` is what the logarithm of the unit of length lost in the step to this key.
+    """
+
+    preview: Preview
+    structure: Structure
+    ned_from_key: np.ndarray
+    drop: float
+    scale_variance: float
+
+    @classmethod
+    def of(
+        cls, preview: Preview, tracked: Structure, ned_from_key: np.ndarray, height_m: float
+    ) -> "KeyFrame":
+        """Keep the `tracked` corners and add new ones. With none, the unit starts as the metre."""
+        down_camera, kept = ned_from_key[2], len(tracked.tangents)
+        drop = abs(float(np.median(tracked.points @ down_camera))) if kept else height_m
+        added = _tangents(
+            preview, new_corners(preview, down_camera, _pixels(preview, tracked.tangents))
+        )
+        added_ned = true_rays(added, tracked.lens) @ ned_from_key.T
+        unit_ne = added_ned[:, :2] / added_ned[:, 2:]
+        unit_ne -= unit_ne.sum(axis=0) / max(len(unit_ne), 1)
+        relief = np.clip(_RELIEF_SIGMA_M / height_m, *_RELIEF_SIGMA_SHARES)
+        covariance = block_diag(
+            tracked.covariance + np.diag(np.square([*_LENS_CREEP_SIGMAS, *[_CREEP_SIGMA] * kept])),
+            relief**2 * np.eye(len(added)) + _SLOPE_SIGMA**2 * unit_ne @ unit_ne.T,
+        )
+        scaling = np.append(np.zeros(LENS_SIZE), np.ones(kept + len(added)))
+        scale_variance = (
+            1 / (scaling @ np.linalg.solve(covariance, scaling)) if scaling.any() else 0.0
+        )
+        covariance -= (1 - _KEPT_SCALE_SHARE) * scale_variance * np.outer(scaling, scaling)
+        log_depths = np.append(tracked.log_depths, np.log(drop / added_ned[:, 2]))
+        structure = Structure(
+            np.vstack([tracked.tangents, added]), log_depths, tracked.lens, covariance
+        )
+        return cls(preview, structure, ned_from_key, drop, scale_variance)
+
+    def track(self, preview: Preview, guess: Step, turn_covariance: np.ndarray) -> Bundle | None:
+        """Follow the corners into a frame that is roughly at `guess`, and solve for its step."""
+        camera, known = preview.camera, self.structure
+        if len(known.tangents) < MIN_TRACKS:
+            return None
+        fx_px, fy_px = np.exp(known.lens[0]) * np.array([camera.fx_px, camera.fy_px])
+        pixel_from_ray = np.array([[camera.cx_px, fx_px, 0], [camera.cy_px, 0, fy_px], [1, 0, 0]])
+        across_ground = np.eye(3) - np.outer(guess.travel, self.ned_from_key[2] / self.drop)
+        homography = (
+            pixel_from_ray @ guess.key_from_camera.T @ across_ground @ np.linalg.inv(pixel_from_ray)
+        )
+        key_xy = _pixels(preview, known.tangents)
+        expected_xy = _pixels(preview, project(known, guess)[0][:, 1:])
+        seen_xy, found = track_corners(self.preview, key_xy, preview, homography, expected_xy)
+        tangents = _tangents(preview, seen_xy[found])
+        return adjust(known.chosen(found), tangents, guess, turn_covariance, camera.fx_px)
+
+    def guess_from_features(self, preview: Preview, key_from_camera: np.ndarray) -> Step | None:
+        """A rough step that needs only the attitude's tilt to be right."""
+        ned_from_camera, lens = self.ned_from_key @ key_from_camera, self.structure.lens
+        before_xy, after_xy = match_features(self.preview, preview)
+        before = true_rays(_tangents(preview, before_xy), lens) @ self.ned_from_key.T
+        after = true_rays(_tangents(preview, after_xy), lens) @ ned_from_camera.T
+        steep = np.minimum(before[:, 2], after[:, 2]) > _MIN_FEATURE_DESCENT
+        if steep.sum() < _MIN_FEATURES:
+            return None
+        before_from_after, agree = cv2.estimateAffinePartial2D(
+            after[steep, :2] / after[steep, 2:],
+            before[steep, :2] / before[steep, 2:],
+            ransacReprojThreshold=_FEATURE_TOLERANCE,
+        )
+        if before_from_after is None or agree.sum() < _MIN_FEATURES:
+            return None
+        cos, sin = before_from_after[:, 0]
+        height_ratio = np.hypot(cos, sin)
+        if not 1 / _MAX_HEIGHT_RATIO < height_ratio < _MAX_HEIGHT_RATIO:
+            return None
+        travel_ned = np.append(before_from_after[:, 2], 1 - height_ratio) * self.drop
+        turned = rotation_about_down(np.degrees(np.arctan2(sin, cos))) @ ned_from_camera
+        return Step(travel_ned @ self.ned_from_key, self.ned_from_key.T @ turned)
+
+
+def _tangents(preview: Preview, pixels_xy: np.ndarray) -> np.ndarray:
+    camera = preview.camera
+    return (pixels_xy - [camera.cx_px, camera.cy_px]) / [camera.fx_px, camera.fy_px]
+
+
+def _pixels(preview: Preview, tangents: np.ndarray) -> np.ndarray:
+    camera = preview.camera
+    return tangents * [camera.fx_px, camera.fy_px] + [camera.cx_px, camera.cy_px]

@@ -1,0 +1,171 @@
+"""Visual odometry: each frame is tracked against a key frame, whose corners keep their depths."""
+
+import math
+from collections import deque
+from dataclasses import dataclass
+
+import numpy as np
+
+from onloc_edge.geometry.attitude import rotation_from_vector, vector_between_rad
+from onloc_edge.localizer.frontend.preview import Preview
+from onloc_edge.localizer.odometry.bundle import LENS_SIZE, Bundle, Step, Structure
+from onloc_edge.localizer.odometry.key_frame import KeyFrame
+from onloc_edge.localizer.odometry.motion import Expectation, Lens, MeanVelocity, Motion
+
+# Long enough to tell a slide from a turn, short enough that the mean velocity is still current.
+_BASELINE_S = 0.45
+# After this the views overlap too little, and the mean says little about the present.
+_MAX_INTERVAL_S = 3.0
+# A key frame is replaced after this much travel for each unit of depth, which triangulates a
+# corner to about 1 %, or when it has kept only this share of its corners.
+_KEY_PARALLAX, _KEY_TRACKED_SHARE = 0.07, 0.7
+# A step that keeps less than this share of the corners may have started from a poor guess.
+_GOOD_TRACKED_SHARE = 0.4
+# A turn that was guessed from features is good to about this.
+_FEATURE_TURN_SIGMA_RAD = math.radians(5.0)
+
+# A lens file that was not calibrated is this far out. Even a corrected video keeps some distortion.
+_FOCAL_SIGMA, _DISTORTION_SIGMA = 0.02, 0.02
+
+_AT_KEY = Step(np.zeros(3), np.eye(3))
+
+
+@dataclass(frozen=True, eq=False)
+class _Visit:
+    """A frame's place and its covariance, on the present key frame's axes."""
+
+    time_s: float
+    travel: np.ndarray
+    covariance: np.ndarray
+
+
+class VisualOdometry:
+    """Call `measure` on each frame in turn. A hover keeps its key frame, and so does not drift."""
+
+    def __init__(self, focal_sigma: float = 0.0) -> None:
+        sigmas = [max(focal_sigma, _FOCAL_SIGMA), _DISTORTION_SIGMA]
+        # What is known of the lens alone, which outlasts every corner.
+        self._lens = Structure(
+            np.empty((0, 2)), np.empty(0), np.zeros(LENS_SIZE), np.diag(np.square(sigmas))
+        )
+        self._key: KeyFrame | None = None
+        self._preview: Preview | None = None
+        self._time_s = -math.inf
+        # The last frame against the key; None when it could not be tracked.
+        self._bundle: Bundle | None = None
+        self._visits: deque[_Visit] = deque()
+        self._velocity_camera = np.zeros(3)
+        self.tracked = 0
+
+    def start(self, time_s: float, preview: Preview) -> None:
+        """Take a frame as the first."""
+        self._preview, self._time_s, self._bundle = preview, time_s, None
+        self._velocity_camera = np.zeros(3)
+
+    def measure(self, time_s: float, preview: Preview, expected: Expectation) -> Motion | None:
+        """This frame's motion, or None when the pictures do not show it."""
+        self.tracked = 0
+        if self._preview is None or time_s - self._time_s > _MAX_INTERVAL_S:
+            self.start(time_s, preview)
+            return None
+        motion = self._follow(self._preview, time_s, preview, expected)
+        self._preview, self._time_s = preview, time_s
+        return motion
+
+    def _follow(
+        self, last_preview: Preview, time_s: float, preview: Preview, expected: Expectation
+    ) -> Motion | None:
+        key, last, bundle = self._key, self._bundle, None
+        if key is not None and last is not None and not _is_worn(key, last):
+            bundle = key.track(preview, *self._guess(key, last.step, time_s, expected))
+        is_key_new = key is None or _tracked_share(key, bundle) < _GOOD_TRACKED_SHARE
+        if key is None or is_key_new:
+            key = self._make_key(last_preview, expected)
+            bundle = self._track_from_last(key, time_s, preview, expected)
+        self._key, self._bundle = key, bundle
+        if bundle is None:
+            return None
+        self.tracked = len(bundle.structure.tangents)
+        before = _AT_KEY if is_key_new or last is None else last.step
+        turn_rad = vector_between_rad(before.key_from_camera, bundle.step.key_from_camera)
+        return Motion(
+            bundle.step,
+            bundle.covariance,
+            self._mean_velocity(time_s, bundle),
+            math.degrees(np.linalg.norm(turn_rad)) / (time_s - self._time_s),
+            bundle.structure.points,
+            np.sqrt(bundle.structure.depth_variances),
+            Lens(*bundle.structure.lens, self._lens.lens[0], self._lens.covariance[0, 0]),
+            is_key_new,
+            key.scale_variance,
+            expected.last_height_m if last is None else None,
+        )
+
+    def _make_key(self, last_preview: Preview, expected: Expectation) -> KeyFrame:
+        """Make the last frame the key, and move the visits onto its axes."""
+        last = self._bundle
+        tracked = last.structure if last else self._lens
+        self._lens = tracked.chosen(np.zeros(len(tracked.tangents), bool))
+        key = KeyFrame.of(last_preview, tracked, expected.ned_from_last, expected.last_height_m)
+        if last is None:
+            self._visits = deque([_Visit(self._time_s, np.zeros(3), np.zeros((3, 3)))])
+            return key
+        turn = last.step.key_from_camera
+        self._visits = deque(
+            _Visit(visit.time_s, last.step.seen(visit.travel), turn.T @ visit.covariance @ turn)
+            for visit in self._visits
+        )
+        return key
+
+    def _track_from_last(
+        self, key: KeyFrame, time_s: float, preview: Preview, expected: Expectation
+    ) -> Bundle | None:
+        guess, turn_covariance = self._guess(key, _AT_KEY, time_s, expected)
+        bundle = key.track(preview, guess, turn_covariance)
+        if _tracked_share(key, bundle) >= _GOOD_TRACKED_SHARE:
+            return bundle
+        rough = key.guess_from_features(preview, guess.key_from_camera)
+        if rough is None:
+            return bundle
+        down = rough.key_from_camera.T @ key.ned_from_key[2]
+        loosened = turn_covariance + _FEATURE_TURN_SIGMA_RAD**2 * np.outer(down, down)
+        second = key.track(preview, rough, loosened)
+        return max(bundle, second, key=lambda each: _tracked_share(key, each))
+
+    def _guess(
+        self, key: KeyFrame, last: Step, time_s: float, expected: Expectation
+    ) -> tuple[Step, np.ndarray]:
+        """The step if the velocity holds, and the covariance of its turn."""
+        interval_s = time_s - self._time_s
+        travel_ned = expected.ned_from_last @ self._velocity_camera * interval_s
+        if interval_s > _BASELINE_S:
+            # Over less than this, a barometer's noise is more than the climb's change.
+            drop = key.drop - key.ned_from_key[2] @ last.travel
+            travel_ned[2] = -expected.climb_m * drop / expected.last_height_m
+        key_from_ned = last.key_from_camera @ expected.ned_from_last.T
+        # By way of its vector, or rounding errors would feed back and grow from frame to frame.
+        turn_rad = vector_between_rad(np.eye(3), key_from_ned @ expected.ned_from_camera)
+        guess = Step(last.travel + key_from_ned @ travel_ned, rotation_from_vector(turn_rad))
+        spread = expected.ned_from_camera.T * expected.turn_sigmas_rad
+        return guess, spread @ spread.T
+
+    def _mean_velocity(self, time_s: float, bundle: Bundle) -> MeanVelocity:
+        visits, turn = self._visits, bundle.step.key_from_camera
+        while len(visits) > 1 and time_s - visits[0].time_s > _BASELINE_S:
+            visits.popleft()
+        first, now = visits[0], _Visit(time_s, bundle.step.travel, bundle.covariance[:3, :3])
+        visits.append(now)
+        interval_s = time_s - first.time_s
+        self._velocity_camera = (now.travel - first.travel) @ turn / interval_s
+        covariance = turn.T @ (now.covariance + first.covariance) @ turn / interval_s**2
+        return MeanVelocity(self._velocity_camera, covariance, interval_s)
+
+
+def _tracked_share(key: KeyFrame, bundle: Bundle | None) -> float:
+    return 0.0 if bundle is None else len(bundle.structure.tangents) / len(key.structure.tangents)
+
+
+def _is_worn(key: KeyFrame, last: Bundle) -> bool:
+    depth = np.median(np.linalg.norm(last.structure.points, axis=1))
+    parallax = np.linalg.norm(last.step.travel) / depth
+    return bool(parallax > _KEY_PARALLAX or _tracked_share(key, last) < _KEY_TRACKED_SHARE)

@@ -1,0 +1,104 @@
+"""When and where to look for the aircraft, once its prediction has stopped matching."""
+
+import math
+
+import numpy as np
+
+from onloc_edge.area.area import Area
+from onloc_edge.engines.base import Engine
+from onloc_edge.geometry.footprint import PATCH_SIDE_M
+from onloc_edge.localizer.estimator.estimator import Estimator
+from onloc_edge.localizer.integrity.contest import NEARBY_SIGMA_M, Contest
+from onloc_edge.localizer.integrity.hypothesis import LOCK_EVIDENCE
+from onloc_edge.localizer.matching.matcher import Matcher
+from onloc_edge.localizer.matching.prior import AttitudeHeightPrior
+from onloc_edge.localizer.matching.register import Registration
+from onloc_edge.localizer.matching.search import Search
+from onloc_edge.localizer.settings import StartHint
+
+# While odometry runs, a search is taken one step at a time, because a whole one would hold up the
+# next velocity. The steps come seldom while that velocity is steering the aircraft.
+_STEP_INTERVAL_S, _STEERING_STEP_INTERVAL_S = 0.45, 1.9
+# Odometry that has missed for no longer than this usually resumes, if it is not kept waiting.
+_BRIEF_GAP_S = 0.6
+# Alignment reaches about two of this sigma.
+_NEARBY_YAW_SIGMA_DEG = 20.0
+
+
+class Seeker:
+    """Looks round the prediction, then within reach of the last fix or the hint, or everywhere."""
+
+    def __init__(
+        self, area: Area, engine: Engine, hint: StartHint | None, max_speed_mps: float
+    ) -> None:
+        self._area, self._engine, self._hint, self._max_speed_mps = (
+            area,
+            engine,
+            hint,
+            max_speed_mps,
+        )
+        self._first_s: float | None = None
+        self._searched_s = -math.inf
+        self._steps = 0
+
+    def seek(
+        self, contest: Contest, matcher: Matcher, frame_bgr: np.ndarray, moved_s: float
+    ) -> list[Registration]:
+        """Places where this frame may be. `moved_s` is when odometry last measured a motion."""
+        believed = contest.believed
+        time_s, prior = believed.estimator.reading.time_s, self._prior(contest)
+        found = []
+        is_nearby = (
+            believed.sigma_m <= NEARBY_SIGMA_M and prior.yaw_sigma_deg <= _NEARBY_YAW_SIGMA_DEG
+        )
+        if contest.is_placed and is_nearby:
+            aligned = matcher.align(believed.estimator.predict_match().pose)
+            found = [each] if (each := matcher.register_aligned(aligned, prior)) else []
+            if each and each.log_likelihood_ratio >= LOCK_EVIDENCE:
+                return found
+        step = None
+        if time_s - moved_s <= _BRIEF_GAP_S:
+            interval_s = _STEERING_STEP_INTERVAL_S if contest.is_placed else _STEP_INTERVAL_S
+            if time_s - self._searched_s < interval_s:
+                return found
+            step, self._steps = self._steps, self._steps + 1
+        self._searched_s = time_s
+        search = Search(matcher, self._engine, frame_bgr)
+        return found + search.run(prior, self._patches_in_reach(contest), LOCK_EVIDENCE, step)
+
+    def _prior(self, contest: Contest) -> AttitudeHeightPrior:
+        estimator: Estimator = contest.believed.estimator
+        pose, reading = estimator.pose, estimator.reading
+        altitude_m, follows_ground = pose.height_m, True
+        if reading.takeoff_elevation_m is not None:
+            altitude_m, follows_ground = reading.takeoff_elevation_m + reading.rel_alt_m, False
+        return AttitudeHeightPrior(
+            pose.ned_from_camera,
+            *estimator.attitude_sigmas_deg,
+            altitude_m,
+            self._area.terrain,
+            follows_ground,
+            pose.focal_scale,
+            pose.distortion,
+        )
+
+    def _patches_in_reach(self, contest: Contest) -> np.ndarray | None:
+        """The patches that the camera can be looking at, or None for the whole area."""
+        estimator = contest.believed.estimator
+        time_s = estimator.reading.time_s
+        if contest.is_on_map:
+            self._hint = None
+        if contest.is_placed:
+            centre_ne_m, reach_m = contest.known_ne_m, contest.reach_m(time_s)
+        elif self._hint is not None:
+            self._first_s = time_s if self._first_s is None else self._first_s
+            centre_ne_m = self._area.plane.ne_from_geodetic(self._hint.lat_deg, self._hint.lon_deg)
+            reach_m = self._hint.radius_m + self._max_speed_mps * (time_s - self._first_s)
+        else:
+            return None
+        sight_m = (
+            2 * np.linalg.norm(estimator.pose.pivot_ne_m - estimator.position_ne_m) + PATCH_SIDE_M
+        )
+        apart_m = np.linalg.norm(self._area.patch_centres_ne_m - centre_ne_m, axis=1)
+        near = apart_m <= reach_m + sight_m
+        return np.flatnonzero(near) if 0 < near.sum() < len(near) else None
