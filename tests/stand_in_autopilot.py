@@ -99,6 +99,11 @@ class StandIn:
             now.east_m - before.east_m
         ) / interval_s
 
+    def _body_rates_rad_s(self, time_s, interval_s=0.02):
+        turn_deg = self.state(time_s).yaw_deg - self.state(time_s - interval_s).yaw_deg
+        rate = math.radians(math.remainder(turn_deg, 360)) / interval_s
+        return 0, rate * math.sin(self.roll_rad), rate * math.cos(self.roll_rad)
+
     def heard(self, kind="GPS_INPUT", since_s=-math.inf):
         return [
             p for p in list(self.positions) if p.message.get_type() == kind and p.time_s >= since_s
@@ -212,7 +217,9 @@ class StandIn:
             )
         if name == "ATTITUDE":
             yaw_rad = math.remainder(math.radians(state.yaw_deg), math.tau)
-            return mavlink.MAVLink_attitude_message(boot_ms, self.roll_rad, 0, yaw_rad, 0, 0, 0)
+            return mavlink.MAVLink_attitude_message(
+                boot_ms, self.roll_rad, 0, yaw_rad, *self._body_rates_rad_s(now_s)
+            )
         if name == "GLOBAL_POSITION_INT":
             # Its own estimate is absurd, so that any use of it shows.
             known, height_mm = int(self.origin is not None), round(state.height_m * 1e3)

@@ -59,6 +59,8 @@ class Vehicle:
         self.origin: Place | None = None
         self.has_rebooted = False
         self.attitude = Series(_ATTITUDE_GAP_S)
+        # About the airframe's forward, right and down axes, in °/s.
+        self.rates = Series(_ATTITUDE_GAP_S)
         # Above home and above sea level.
         self.height = Series(_SLOW_GAP_S)
         self._gimbal = Series(_ATTITUDE_GAP_S)
@@ -150,7 +152,7 @@ class Vehicle:
         return all(series.newest_s >= time_s for series in needed)
 
     def observe(self, time_s: float, mount: MountSettings) -> Observation | None:
-        """The camera's attitude and height at an exposure, or None if telemetry has a gap there."""
+        """The camera's attitude, rates and height at an exposure; None in a gap of telemetry."""
         body, heights_m = self.attitude.rotation_at(time_s), self.height.at(time_s)
         carrier = self._gimbal.rotation_at(time_s) if mount.gimbal else body
         if body is None or carrier is None or heights_m is None:
@@ -162,6 +164,9 @@ class Vehicle:
         carrier_from_camera = rotation_from_angles(
             mount.roll_deg, mount.pitch_deg or 0.0, mount.yaw_deg
         )
+        # A gimbal takes out an unknown part of the airframe's turn.
+        body_dps = None if mount.gimbal else self.rates.at(time_s)
+        rates_dps = [None] * 3 if body_dps is None else (carrier_from_camera.T @ body_dps).tolist()
         range_m, upright = self._range.at(time_s), float(ned_from_body[2, 2])
         has_range = upright > math.cos(math.radians(_MAX_RANGEFINDER_LEAN_DEG))
         return Observation(
@@ -172,6 +177,9 @@ class Vehicle:
             agl_m=float(range_m[0]) * upright if range_m is not None and has_range else None,
             # A gimbal's relative yaw hides part of its turn, so the localizer works that out.
             angular_rate_dps=None if mount.gimbal else body[1],
+            roll_rate_dps=rates_dps[0],
+            pitch_rate_dps=rates_dps[1],
+            yaw_rate_dps=rates_dps[2],
         )
 
     def _on_stamped(self, kind: str, message: Message, now_s: float) -> None:
@@ -185,6 +193,8 @@ class Vehicle:
             return
         if kind == "ATTITUDE":
             self.attitude.add(time_s, (message.yaw, message.pitch, message.roll))
+            rates = (message.rollspeed, message.pitchspeed, message.yawspeed)
+            self.rates.add(time_s, [math.degrees(rate) for rate in rates])
         elif kind == "GLOBAL_POSITION_INT":
             # Until the autopilot has an origin, its altitude is only the barometer's since boot.
             self._knows_altitude = bool(message.lat or message.lon)

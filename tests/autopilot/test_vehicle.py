@@ -11,14 +11,14 @@ from onloc_edge.autopilot.vehicle import Vehicle
 from onloc_edge.config import MountSettings
 
 
-def observed(mount, pitch_deg=0.0, gimbal_flags=None, range_cm=None):
+def observed(mount, pitch_deg=0.0, gimbal_flags=None, range_cm=None, rates_dps=(0, 0, 0)):
     """From an aircraft that faces east; its gimbal, if any, reports pitch -60 and yaw 20."""
     vehicle, codec = Vehicle(None), mavlink.MAVLink(None, 1, 1)
     vehicle.sync.add_reply(vehicle.sync.request_ns(5.0), 5 * 10**9, 5.0)
     quaternion = np.roll(Rotation.from_euler("ZYX", [20, -60, 0], degrees=True).as_quat(), 1)
     for ms in (5000, 5100):
         messages = [
-            mavlink.MAVLink_attitude_message(ms, 0, math.radians(pitch_deg), math.pi / 2, 0, 0, 0),
+            mavlink.MAVLink_attitude_message(ms, *np.radians([0, pitch_deg, 90, *rates_dps])),
             mavlink.MAVLink_global_position_int_message(ms, 1, 1, 300_000, 100_000, 0, 0, 0, 0),
         ]
         if gimbal_flags is not None:
@@ -51,6 +51,30 @@ def test_a_gimbals_yaw_is_read_by_its_flags(flags, yaw_deg):
     assert (seen.roll_deg, seen.pitch_deg, seen.yaw_deg) == pytest.approx(
         (0, -60, yaw_deg), abs=1e-3
     )
+
+
+def rates_dps(seen):
+    return seen.roll_rate_dps, seen.pitch_rate_dps, seen.yaw_rate_dps
+
+
+@pytest.mark.parametrize(
+    ("mount", "expected_dps"),
+    [
+        ({"pitch_deg": 0}, (1, 2, 3)),
+        # Looking down, its forward is the airframe's down, and its down the airframe's tail.
+        ({"pitch_deg": -90}, (3, 2, -1)),
+        ({"pitch_deg": 0, "yaw_deg": 90}, (2, -1, 3)),
+    ],
+)
+def test_body_rates_are_turned_into_the_cameras_axes(mount, expected_dps):
+    seen = observed(MountSettings(**mount), pitch_deg=-20, rates_dps=(1, 2, 3))
+    assert rates_dps(seen) == pytest.approx(expected_dps, abs=1e-6)
+
+
+def test_a_gimbal_or_a_broken_gyro_leaves_the_rates_unset():
+    on_gimbal = observed(MountSettings(gimbal=True), gimbal_flags=0, rates_dps=(1, 2, 3))
+    broken = observed(MountSettings(pitch_deg=-45), rates_dps=(math.nan, 2, 3))
+    assert rates_dps(on_gimbal) == rates_dps(broken) == (None, None, None)
 
 
 def test_a_silent_gimbal_gives_no_attitude():

@@ -67,6 +67,20 @@ def test_a_recorded_sortie_replays_to_the_same_verdicts(world, tmp_path):
     assert truth.distance_m(flown.autopilot.place(last.observation.time_s)) < 0.5
 
 
+def test_a_recording_keeps_the_cameras_rates(bench, tmp_path):
+    flown = bench(lambda time_s: State(0, 0, 100, 20 * time_s), mount={"pitch_deg": -30})
+    flown.recorder = Recorder(
+        tmp_path / "flight", 100, Camera(2, 2, 2, 2, 1, 1), LocalizerSettings()
+    )
+    flown.restart()
+    flown.airborne()
+    finish(flown.recorder)
+    seen = Flight.open(tmp_path / "flight").frames[-1].observation
+    assert (seen.roll_rate_dps, seen.pitch_rate_dps, seen.yaw_rate_dps) == pytest.approx(
+        (10, 0, 17.32), abs=0.01
+    )
+
+
 def test_later_runs_get_numbered_flights_under_one_quota(tmp_path):
     assert record(tmp_path, 3, quota_mb=0.2).problem is None
     assert record(tmp_path, 9, quota_mb=0.2).problem == "recording stopped: quota reached"
