@@ -25,6 +25,7 @@ lint: install
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache --no-logo
 
 # Needs uv. Keeps each pin that still fits; ARGS=--upgrade moves them all.
 pins:

@@ -20,8 +20,8 @@ from speed_unit import bare_pass, median_ms
 
 from onloc_edge.area.area import Area
 from onloc_edge.area.build import build_area
+from onloc_edge.embedding import Engine
 from onloc_edge.engines import open_engine
-from onloc_edge.engines.base import Engine
 from onloc_edge.flight.folder import Flight
 from onloc_edge.geometry.attitude import rotation_from_angles
 from onloc_edge.geometry.footprint import ground_windows

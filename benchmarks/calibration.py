@@ -20,8 +20,8 @@ from onloc_calibration.mount.calibrate import measure_mount
 from onloc_edge.area.area import Area
 from onloc_edge.area.build import build_area
 from onloc_edge.area.writer import write_area
+from onloc_edge.embedding import Engine
 from onloc_edge.engines import open_engine
-from onloc_edge.engines.base import Engine
 from onloc_edge.flight.folder import Flight
 from onloc_edge.flight.truth import truth_at_exposure
 from onloc_edge.geometry.attitude import rotation_from_angles

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from onloc_edge.area.area import Area
-from onloc_edge.engines.base import Engine
+from onloc_edge.embedding import Engine
 from onloc_edge.geometry.attitude import rotation_from_angles
 from onloc_edge.geometry.camera import Camera
 from onloc_edge.geometry.footprint import ground_windows

@@ -6,7 +6,7 @@ Fourier features of the cells, so overlapping pictures get similar ones.
 
 import numpy as np
 
-from onloc_edge.engines.base import DESCRIPTOR, INPUT, MODEL_INFO_KEY, TOKENS, Embedding, ModelInfo
+from onloc_edge.embedding import DESCRIPTOR, INPUT, MODEL_INFO_KEY, TOKENS, Embedding, ModelInfo
 from onloc_edge.engines.onnx_engine import normalise, tensor_shapes
 from onloc_edge.engines.references import store_references
 from onloc_edge.geometry.rectify import rectify

@@ -11,7 +11,7 @@ from onloc_edge.area.index import PatchIndex
 from onloc_edge.area.layout import HEADER, INDEX, PATCHES, TERRAIN, Header
 from onloc_edge.area.tiles import Tiles
 from onloc_edge.area.tokens import Tokens
-from onloc_edge.engines.base import ModelInfo
+from onloc_edge.embedding import ModelInfo
 from onloc_edge.errors import InputError
 from onloc_edge.geometry.plane import Grid
 from onloc_edge.geometry.terrain import Terrain

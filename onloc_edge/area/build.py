@@ -6,7 +6,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from onloc_edge.area.writer import Provenance, write_area
-from onloc_edge.engines.base import Engine
+from onloc_edge.embedding import Engine
 from onloc_edge.maps.dem import read_terrain
 from onloc_edge.maps.mosaic import Mosaic
 from onloc_edge.maps.raster import is_address

@@ -5,12 +5,12 @@ import math
 import numpy as np
 from pydantic import PositiveInt
 
+from onloc_edge.geometry.footprint import PATCH_SIDE_M
 from onloc_edge.geometry.plane import Grid, LocalPlane
 from onloc_edge.settings import Settings
 
-PATCH_SIDE_M = 200.0
 # Half a patch, so that any view's centre is well inside some patch.
-PATCH_STRIDE_M = 100.0
+PATCH_STRIDE_M = PATCH_SIDE_M / 2
 
 HEADER, INDEX, PATCHES, TERRAIN = "area.json", "index.hnsw", "patches.npy", "terrain.npy"
 

@@ -16,7 +16,7 @@ from onloc_edge.area.index import write_index
 from onloc_edge.area.journal import Journal, open_journal
 from onloc_edge.area.tiles import TILE_PX, Tiles, encode_tile
 from onloc_edge.area.tokens import merge_tokens, quantised
-from onloc_edge.engines.base import Engine, ModelInfo
+from onloc_edge.embedding import Engine, ModelInfo
 from onloc_edge.errors import InputError
 from onloc_edge.geometry.plane import Grid, LocalPlane
 from onloc_edge.geometry.terrain import Terrain

@@ -81,7 +81,7 @@ def inspect(
 
     from onloc_edge.area.archive import is_area
     from onloc_edge.area.area import Area
-    from onloc_edge.inspection.describe import describe
+    from onloc_edge.cli.describe import describe
     from onloc_edge.inspection.picture import draw_weakness
     from onloc_edge.inspection.weakness import weaknesses
 

@@ -14,8 +14,8 @@ from tqdm import tqdm
 from onloc_edge.area.area import Area
 from onloc_edge.deployment.system import describe_computer
 from onloc_edge.deployment.timing import TimedLocalizer, Timing, stage_table
+from onloc_edge.embedding import Engine
 from onloc_edge.engines import open_engine
-from onloc_edge.engines.base import Engine
 from onloc_edge.flight.folder import Flight
 from onloc_edge.geometry.camera import Camera
 from onloc_edge.geometry.plane import Grid

@@ -16,8 +16,8 @@ from onloc_edge.area.area import Area
 from onloc_edge.config import Config, Output, find_config, load_config, require_flyable
 from onloc_edge.deployment import device_checks, system
 from onloc_edge.deployment.findings import Caution, Finding, NotChecked, examine
+from onloc_edge.embedding import Engine
 from onloc_edge.engines import open_engine
-from onloc_edge.engines.base import Engine
 from onloc_edge.engines.kernel_check import check_kernels
 from onloc_edge.engines.onnx_engine import EXPORT_AGAIN, OnnxEngine
 from onloc_edge.engines.references import self_test, stored_references

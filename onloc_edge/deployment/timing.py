@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from onloc_edge.area.area import Area
-from onloc_edge.engines.base import Engine
+from onloc_edge.embedding import Engine
 from onloc_edge.flight.folder import Flight, FrameRecord
 from onloc_edge.localizer.localizer import Localizer
 from onloc_edge.localizer.verdict import Status

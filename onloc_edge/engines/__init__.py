@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from onloc_edge.engines.base import Engine
+from onloc_edge.embedding import Engine
 from onloc_edge.engines.onnx_engine import EXPORT_AGAIN, OnnxEngine
 from onloc_edge.engines.plan import BUILD_AGAIN, read_plan
 from onloc_edge.engines.references import self_test, stored_references

@@ -5,7 +5,7 @@ import math
 import cv2
 import numpy as np
 
-from onloc_edge.engines.base import ModelInfo
+from onloc_edge.embedding import ModelInfo
 from onloc_edge.engines.cuda import DeviceMemory, Gpu
 from onloc_edge.geometry.camera import Camera
 from onloc_edge.geometry.rectify import FILL_BGR, SUPERSAMPLING, GroundWindow

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import cv2
 import numpy as np
 
-from onloc_edge.engines.base import ModelInfo
+from onloc_edge.embedding import ModelInfo
 from onloc_edge.engines.cuda import Gpu
 from onloc_edge.engines.cuda_blocks import CudaBlocks
 from onloc_edge.engines.cuda_views import CudaViews

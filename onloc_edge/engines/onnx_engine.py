@@ -8,7 +8,7 @@ import numpy as np
 import onnxruntime
 from onnxruntime.capi import onnxruntime_pybind11_state as failures
 
-from onloc_edge.engines.base import DESCRIPTOR, INPUT, MODEL_INFO_KEY, TOKENS, Embedding, ModelInfo
+from onloc_edge.embedding import DESCRIPTOR, INPUT, MODEL_INFO_KEY, TOKENS, Embedding, ModelInfo
 from onloc_edge.engines.records import parse_record
 from onloc_edge.errors import InputError
 from onloc_edge.geometry.camera import Camera

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from onloc_edge.atomic import atomic_file
-from onloc_edge.engines.base import ModelInfo
+from onloc_edge.embedding import ModelInfo
 from onloc_edge.engines.records import ZIP_FAILURES, parse_record
 from onloc_edge.engines.references import References
 from onloc_edge.errors import InputError

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from onloc_edge.engines.base import Engine
+from onloc_edge.embedding import Engine
 from onloc_edge.engines.onnx_engine import EXPORT_AGAIN, OnnxEngine
 from onloc_edge.engines.records import parse_record
 from onloc_edge.errors import InputError

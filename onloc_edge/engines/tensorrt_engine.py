@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from onloc_edge.engines.base import DESCRIPTOR, INPUT, TOKENS, Embedding
+from onloc_edge.embedding import DESCRIPTOR, INPUT, TOKENS, Embedding
 from onloc_edge.engines.cuda import Gpu
 from onloc_edge.engines.cuda_blocks import CudaBlocks
 from onloc_edge.engines.cuda_views import CudaViews

@@ -1,14 +1,13 @@
-"""Facts about a model in each of its forms, and about a packed mission."""
+"""Facts about an exported model and its plan, and about a packed mission."""
 
 from contextlib import closing
 from pathlib import Path
 
 from onloc_edge.deployment.bundle import read_manifest
+from onloc_edge.embedding import ModelInfo
 from onloc_edge.engines import open_onnx
-from onloc_edge.engines.base import ModelInfo
 from onloc_edge.engines.plan import read_plan
-from onloc_edge.formats.yaml_file import read_yaml
-from onloc_edge.inspection.facts import Facts, flattened
+from onloc_edge.inspection.facts import Facts
 
 
 def onnx_model(path: Path) -> Facts:
@@ -27,29 +26,6 @@ def plan(path: Path) -> Facts:
     yield "runs only on", f"{header.target.gpu} ({header.target.architecture})"
     yield "TensorRT", header.target.tensorrt
     yield "ONNX SHA-256", header.onnx_sha256
-
-
-def checkpoint(path: Path) -> Facts:
-    """Trained weights."""
-    from onloc_train.model.checkpoint import Checkpoint
-
-    stored = Checkpoint.read(path)
-    yield "kind", "checkpoint"
-    for part in ("head", "backbone"):
-        yield f"{part} weights", f"{sum(value.numel() for value in stored.part(part).values()):,}"
-    yield "training state", "yes" if stored.part("training") else "no"
-    yield from flattened(stored.settings.model_dump(mode="json"))
-    yield from flattened(stored.notes)
-
-
-def training_config(path: Path) -> Facts:
-    """What `train` and `evaluate` read, with its defaults filled in."""
-    from onloc_train.config import load_config
-
-    config = load_config(path, "train" if read_yaml(path).get("train") else "test")
-    yield "kind", "training config"
-    yield "sources", f"{len(config.train)} to train on, {len(config.test)} to test on"
-    yield from flattened(config.model_dump(mode="json", exclude={"train", "test"}))
 
 
 def bundle(path: Path) -> Facts:

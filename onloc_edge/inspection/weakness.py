@@ -8,7 +8,7 @@ import numpy as np
 import scipy.fft
 
 from onloc_edge.area.area import Area
-from onloc_edge.area.layout import PATCH_SIDE_M
+from onloc_edge.geometry.footprint import PATCH_SIDE_M
 from onloc_edge.geometry.plane import Grid
 from onloc_edge.imaging.orientation import orientation_features
 

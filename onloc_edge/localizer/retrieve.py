@@ -9,7 +9,7 @@ import numpy as np
 from scipy.ndimage import maximum_filter
 
 from onloc_edge.area.area import Area
-from onloc_edge.engines.base import Embedding
+from onloc_edge.embedding import Embedding
 from onloc_edge.geometry.camera import Camera
 from onloc_edge.geometry.plane import Grid
 from onloc_edge.geometry.rectify import GroundWindow

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from onloc_edge.engines.base import Engine
+from onloc_edge.embedding import Engine
 from onloc_edge.geometry.attitude import rotation_from_angles
 from onloc_edge.geometry.footprint import PATCH_SIDE_M, ground_windows
 from onloc_edge.geometry.rectify import GroundWindow

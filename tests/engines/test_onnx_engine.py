@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from onloc_edge.embedding import MODEL_INFO_KEY
 from onloc_edge.engines import open_engine
-from onloc_edge.engines.base import MODEL_INFO_KEY
 from onloc_edge.engines.references import REFERENCES_KEY, reference_pictures
 from onloc_edge.errors import InputError
 from tests.toy_model import ToyEngine

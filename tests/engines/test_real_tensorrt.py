@@ -12,7 +12,7 @@ import numpy as np
 import onnxruntime
 import pytest
 
-from onloc_edge.engines.base import DESCRIPTOR, INPUT, TOKENS, Embedding
+from onloc_edge.embedding import DESCRIPTOR, INPUT, TOKENS, Embedding
 from onloc_edge.engines.build import build_engine
 from onloc_edge.engines.onnx_engine import OnnxEngine, normalise
 from onloc_edge.engines.references import MAX_DISTANCE, self_test, stored_references

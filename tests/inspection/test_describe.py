@@ -10,8 +10,8 @@ import pytest
 from typer.testing import CliRunner
 
 from onloc_edge.cli import app
+from onloc_edge.cli.describe import describe
 from onloc_edge.errors import InputError
-from onloc_edge.inspection.describe import describe
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from onloc_edge.atomic import atomic_file
-from onloc_edge.engines.base import DESCRIPTOR, INPUT, MODEL_INFO_KEY, TOKENS, ModelInfo
+from onloc_edge.embedding import DESCRIPTOR, INPUT, MODEL_INFO_KEY, TOKENS, ModelInfo
 from onloc_edge.engines.references import store_references
 from onloc_edge.errors import InputError, OnlocError
 from onloc_train.model.backbone import MEAN_RGB, STD_RGB, normalise

@@ -15,7 +15,7 @@ from onloc_calibration.mount.motion import Reports
 from onloc_calibration.mount.sightings import Sighting, sight
 from onloc_edge.area.area import Area
 from onloc_edge.config import load_config
-from onloc_edge.engines.base import Engine
+from onloc_edge.embedding import Engine
 from onloc_edge.errors import InputError
 from onloc_edge.flight.folder import Flight, FrameRecord
 from onloc_edge.flight.layout import TRUTH_FILE

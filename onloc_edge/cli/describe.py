@@ -10,12 +10,13 @@ from onloc_edge.formats.files import require_file
 from onloc_edge.formats.yaml_file import read_yaml
 from onloc_edge.inspection import flights, models, places
 from onloc_edge.inspection.facts import Facts
+from onloc_train import facts as training
 
 _BY_SUFFIX = {
     ".bin": places.area,
     ".onnx": models.onnx_model,
     ".plan": models.plan,
-    ".safetensors": models.checkpoint,
+    ".safetensors": training.checkpoint,
     ".zip": models.bundle,
     ".csv": flights.fixes,
     **dict.fromkeys([".ini", ".xml"], flights.camera),
@@ -57,7 +58,7 @@ def _facts(path: Path, crs: str | None) -> Facts:
         keys = {str(key).lower() for key in read_yaml(path)}
         if keys & _CAMERA_KEYS:
             return flights.camera(path)
-        return models.training_config(path) if keys & _TRAINING_KEYS else flights.config(path)
+        return training.training_config(path) if keys & _TRAINING_KEYS else flights.config(path)
     raise InputError(
         path,
         "is no kind of file that inspect knows",
