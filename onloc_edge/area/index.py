@@ -3,7 +3,6 @@
 import errno
 import os
 import shutil
-import struct
 import tempfile
 import zlib
 from collections.abc import Iterable, Iterator
@@ -17,9 +16,8 @@ import numpy as np
 # Links per patch, and candidates kept while building and searching. A camera's descriptors lie
 # off the map's own, which needs a wider search than hnswlib's defaults.
 _LINKS, _BUILD_BREADTH, _SEARCH_BREADTH = 24, 128, 256
-# hnswlib's file starts with these six counts; its patches follow a header of 96 bytes.
-_COUNTS, _HEADER_BYTES = struct.Struct("<6Q"), 96
-_PATCHES_PER_READ = 1024
+# hnswlib hands vectors over as Python floats, which take eight times the room.
+_PATCHES_PER_READ = 256
 # Moving a repeated unit vector this far keeps a cosine of 0.999 with it.
 _NUDGE = 0.04
 
@@ -73,10 +71,10 @@ class PatchIndex:
         with _scratch_path() as path:
             with path.open("wb") as copy:
                 shutil.copyfileobj(stored, copy, 2**20)
-            self.descriptors = _read_descriptors(path, count, size)
             self._graph = hnswlib.Index("ip", size)
             try:
                 self._graph.load_index(str(path))
+                self.descriptors = _read_descriptors(self._graph, count, size)
             except RuntimeError as error:
                 raise ValueError(str(error)) from error
         # The file does not store it, and 10, the value after loading, misses neighbours.
@@ -112,16 +110,19 @@ class PatchIndex:
         return ids[best], similarities[best]
 
 
-def _read_descriptors(path: Path, count: int, size: int) -> np.ndarray:
-    """The vectors inside an index file, which hnswlib would load at any size without a word."""
-    with path.open("rb") as file:
-        header = file.read(_HEADER_BYTES).ljust(_HEADER_BYTES)
-        _, _, stored, patch_bytes, label_offset, vector_offset = _COUNTS.unpack_from(header)
-        if (stored, label_offset - vector_offset) != (count, 4 * size):
-            raise ValueError(f"its index does not hold {count} descriptors of {size} values")
-        descriptors = np.empty((count, size), np.float32)
-        for start in range(0, count, _PATCHES_PER_READ):
-            rows = descriptors[start : start + _PATCHES_PER_READ]
-            records = np.frombuffer(file.read(len(rows) * patch_bytes), np.uint8)
-            rows[...] = records.reshape(len(rows), -1)[:, vector_offset:label_offset].view("<f4")
+def _read_descriptors(graph: hnswlib.Index, count: int, size: int) -> np.ndarray:
+    """The vectors of a loaded index, which hnswlib would read at any size without a word."""
+    wanted = hnswlib.Index("ip", size)
+    wanted.init_index(1, M=graph.M)
+    if graph.element_count != count or _patch_bytes(graph) != _patch_bytes(wanted):
+        raise ValueError(f"its index does not hold {count} descriptors of {size} values")
+    descriptors = np.empty((count, size), np.float32)
+    for start in range(0, count, _PATCHES_PER_READ):
+        labels = range(count)[start : start + _PATCHES_PER_READ]
+        descriptors[labels] = graph.get_items(labels)
     return descriptors
+
+
+def _patch_bytes(graph: hnswlib.Index) -> int:
+    """`dim` only repeats what the caller said. This comes from the file."""
+    return graph.__getstate__()[0]["size_data_per_element"]
