@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
-import yaml
 from pydantic import BaseModel, ValidationError
+from ruamel.yaml import YAML, SafeConstructor, YAMLError
+from ruamel.yaml.error import MarkedYAMLError
 
 from onloc_edge.atomic import atomic_file
 from onloc_edge.errors import InputError
@@ -15,42 +16,28 @@ from onloc_edge.formats.files import MEGABYTE, read_text
 
 # A config or a calibration is a few kilobytes, and the parser needs seconds for a megabyte.
 MAX_YAML_BYTES = 1 * MEGABYTE
-# OpenCV starts its files with this, which is no valid YAML directive.
-_OPENCV_DIRECTIVE = re.compile(r"^%YAML:1\.\d.*", re.MULTILINE)
+# OpenCV's is no valid directive, and under YAML 1.1 a heading typed as 045 would be octal.
+_DIRECTIVE = re.compile(r"^%YAML[: ]1\.\d.*", re.MULTILINE)
+# The parser's own words go on to quote both values, and one may be a password.
+_REPEATED_KEY = re.compile(r'found duplicate key "(.*?)".*', re.DOTALL)
+# A pipeline that is folded over lines is hard to edit.
+_UNFOLDED_WIDTH = 4096
 
 Model = TypeVar("Model", bound=BaseModel)
 
 
-class _Loader(yaml.SafeLoader):
-    """Safe YAML without its silent surprises: repeated keys and octal numbers."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict:
-        seen = set()
-        for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
-            if isinstance(key, yaml.ScalarNode):
-                if key.value in seen:
-                    raise yaml.MarkedYAMLError(
-                        problem=f"the key {key.value} appears twice", problem_mark=key.start_mark
-                    )
-                seen.add(key.value)
-        return super().construct_mapping(node, deep)
-
-    def construct_decimal(self, node: yaml.ScalarNode) -> int:
-        """A heading typed as 045 is 45."""
-        if re.fullmatch(r"[-+]?\d+", node.value):
-            return int(node.value)
-        return self.construct_yaml_int(node)
+class _Constructor(SafeConstructor):
+    """Plain values, and OpenCV's matrices as plain mappings."""
 
 
-_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_decimal)
-_Loader.add_constructor("tag:yaml.org,2002:opencv-matrix", _Loader.construct_mapping)
+_Constructor.add_constructor("tag:yaml.org,2002:opencv-matrix", _Constructor.construct_mapping)
 
 
 def read_yaml_text(path: Path) -> str:
     """The file's text, without the harmless things that a YAML parser would reject."""
     if path.is_file() and path.stat().st_size == 0:
         return ""
-    text = _OPENCV_DIRECTIVE.sub("", read_text(path, MAX_YAML_BYTES))
+    text = _DIRECTIVE.sub("", read_text(path, MAX_YAML_BYTES))
     # Neither can be seen: a no-break space pasted from a web page, and a tab at a line's end.
     text = text.replace("\N{NO-BREAK SPACE}", " ")
     return re.sub(r"(?<![ \t])[ \t]+$", "", text, flags=re.MULTILINE)
@@ -58,17 +45,19 @@ def read_yaml_text(path: Path) -> str:
 
 def read_yaml(path: Path) -> dict[str, Any]:
     """The file's top-level keys and values; an empty file has none."""
-    text = read_yaml_text(path)
+    reader = YAML(typ="safe", pure=True)
+    reader.Constructor = _Constructor
     try:
-        content = yaml.load(text, _Loader)
-    except yaml.MarkedYAMLError as error:
+        content = reader.load(read_yaml_text(path))
+    except MarkedYAMLError as error:
+        problem = _REPEATED_KEY.sub(r"the key \1 appears twice", str(error.problem))
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         raise InputError(
             path,
-            f"is not valid YAML ({line}{error.problem})",
+            f"is not valid YAML ({line}{problem})",
             "Indent with spaces, never tabs, and put Windows paths in single quotes",
         ) from error
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
+    except (YAMLError, ValueError, TypeError, KeyError, RecursionError) as error:
         raise InputError(path, f"is not valid YAML ({error})", "Save it as UTF-8 text") from error
     if content is None:
         return {}
@@ -79,9 +68,11 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 def write_yaml(content: Mapping[str, Any], path: Path) -> None:
     """Write plain values in their given order. Floats read back exactly."""
-    text = yaml.safe_dump(dict(content), sort_keys=False, allow_unicode=True)
+    writer = YAML(typ="safe", pure=True)
+    writer.default_flow_style, writer.width = False, _UNFOLDED_WIDTH
+    writer.representer.sort_base_mapping_type_on_output = False
     with atomic_file(path) as draft:
-        draft.write_text(text, encoding="utf-8")
+        writer.dump(dict(content), draft)
 
 
 def parse_settings(content: dict[str, Any], settings_class: type[Model], path: Path) -> Model:
