@@ -3,7 +3,9 @@
 
 # fail SUBJECT CAUSE REMEDY
 fail() {
-    echo "error: $1: $2. $3." >&2
+    local message="error: $1: $2. $3."
+    # A file's name must not steer the terminal.
+    echo "${message//[[:cntrl:]]/?}" >&2
     exit 1
 }
 

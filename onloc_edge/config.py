@@ -1,10 +1,11 @@
 """onloc.yaml: the camera, its mount, the link and the output. docs/config.md lists every key."""
 
 import enum
+import re
 from datetime import datetime
 from pathlib import Path
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from onloc_edge.errors import InputError
 from onloc_edge.formats.yaml_file import parse_settings, read_yaml, require_version
@@ -14,6 +15,10 @@ from onloc_edge.settings import Settings
 FORMAT_VERSION = 1
 # Where `run` looks when no file is named, in this order.
 DEFAULT_PATHS = (Path("onloc.yaml"), Path("/etc/onloc-edge/onloc.yaml"))
+# The keys that name a file with a secret in it.
+SECRET_FILES = (("camera", "source_file"), ("link", "signing_key_file"))
+# A signing key, an address or a pipeline, typed where the name of its file belongs.
+_NO_FILE_NAME = re.compile(r"^(0x)?[\da-f\s]{32,}$|\w\w:/|!", re.IGNORECASE)
 
 
 class Output(str, enum.Enum):
@@ -36,7 +41,9 @@ class Output(str, enum.Enum):
 class CameraSettings(Settings):
     """`source` is /dev/videoN, csi://N, rtsp://... or a GStreamer pipeline."""
 
-    source: str | None = None
+    source: str | None = Field(default=None, repr=False)
+    # A file that holds the source, so that its password stays on the aircraft.
+    source_file: Path | None = None
     # The lens file. Frames are captured at its size.
     calibration: Path | None = None
     rate_hz: float = Field(default=30.0, gt=0, le=240)
@@ -45,6 +52,12 @@ class CameraSettings(Settings):
     @classmethod
     def _device_number(cls, value: object) -> object:
         return str(value) if type(value) is int else value
+
+    @model_validator(mode="after")
+    def _one_source(self) -> "CameraSettings":
+        if self.source and self.source_file:
+            raise ValueError("it should have either source or source_file")
+        return self
 
 
 class MountSettings(Settings):
@@ -128,11 +141,16 @@ def load_config(path: Path | None) -> Config:
     content = read_yaml(path)
     require_version(path, content.get("version"), FORMAT_VERSION)
     config = parse_settings(content, Config, path)
+    for section, key in SECRET_FILES:
+        if _NO_FILE_NAME.search(str(getattr(getattr(config, section), key))):
+            remedy = "Put the secret in a file of its own, and give that file's path"
+            raise InputError(path, f"{section}.{key} is not the name of a file", remedy)
 
     def beside(named: Path | None) -> Path | None:
         return named and path.parent / named.expanduser()
 
-    camera = config.camera.model_copy(update={"calibration": beside(config.camera.calibration)})
+    files = {key: beside(getattr(config.camera, key)) for key in ("calibration", "source_file")}
+    camera = config.camera.model_copy(update=files)
     link = config.link.model_copy(update={"signing_key_file": beside(config.link.signing_key_file)})
     return config.model_copy(update={"camera": camera, "link": link})
 
@@ -140,7 +158,7 @@ def load_config(path: Path | None) -> Config:
 def require_flyable(config: Config, path: Path | None) -> None:
     """Refuse a config, read from `path`, that lacks what a live camera needs."""
     needed = {
-        "camera.source": config.camera.source,
+        "camera.source": config.camera.source or config.camera.source_file,
         "camera.calibration": config.camera.calibration,
         "mount.pitch_deg": 0.0 if config.mount.gimbal else config.mount.pitch_deg,
         "link.url": config.link.url,

@@ -2,9 +2,14 @@
 
 from pathlib import Path
 
+from onloc_edge.redaction import printable
+
 
 class OnlocError(Exception):
     """A failure that the command line reports in one line, without a traceback."""
+
+    def __str__(self) -> str:
+        return printable(super().__str__(), kept="\n")
 
 
 class InputError(OnlocError):
@@ -15,4 +20,5 @@ class InputError(OnlocError):
         self.subject, self.cause, self.remedy = subject, cause, remedy
 
     def __str__(self) -> str:
-        return " ".join(f"{self.subject}: {self.cause}. {self.remedy}.".split())
+        said = f"{printable(self.subject)}: {self.cause}. {self.remedy}."
+        return printable(" ".join(said.split()))

@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from onloc_edge.cameras.frame import Frame
+from onloc_edge.cameras.names import read_source
 from onloc_edge.cameras.sources import Source
 from onloc_edge.config import CameraSettings
 from onloc_edge.errors import InputError, OnlocError
@@ -27,7 +28,7 @@ _TO_BGR = {1: cv2.COLOR_GRAY2BGR, 4: cv2.COLOR_BGRA2BGR}
 
 def open_camera(settings: CameraSettings, lens: Camera) -> "LiveCamera":
     """Start the configured camera. One that is not there yet is waited for."""
-    source = Source.parse(settings.source or "", lens, settings.rate_hz)
+    source = Source.parse(read_source(settings), lens, settings.rate_hz)
     source.require_backend()
     return LiveCamera(source, lens)
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import cv2
 
+from onloc_edge.cameras.names import public_name, require_camera_name
 from onloc_edge.cameras.stamps import DriverClock, StreamClock
 from onloc_edge.errors import InputError
 from onloc_edge.geometry.camera import Camera
@@ -23,20 +24,6 @@ _NEWEST_AS_BGR = (
 )
 # FFmpeg otherwise fills a buffer of about a second before it hands over a frame.
 _FFMPEG_OPTIONS = "rtsp_transport;tcp|fflags;nobuffer|flags;low_delay"
-_FILE_READERS = re.compile(r"\b(\w*file|splitmux|imagesequence|gio)src\b|\bfile:/", re.IGNORECASE)
-_PASSWORDS = re.compile(r"(?<=://)[^/\s]*@|(?<=user-pw=)\S+")
-_CAMERA_NAMES = re.compile(r"\d+|/dev/.+|csi://\d+|rtsps?://.+|.+!.+", re.IGNORECASE | re.DOTALL)
-
-
-def require_camera_name(text: str) -> None:
-    """Refuse a source that is no live camera."""
-    name = _PASSWORDS.sub("", text)
-    if _FILE_READERS.search(text) or os.path.isfile(text):  # noqa: PTH113 (a pipeline may be too long for a path)
-        cause = "is a recording, which must never steer an aircraft"
-        raise InputError(name, cause, "Turn it into a flight folder with `import-flight`")
-    if not _CAMERA_NAMES.fullmatch(text):
-        remedy = "Name /dev/videoN, csi://N, rtsp://..., a GStreamer pipeline or a flight folder"
-        raise InputError(name, "is neither a camera nor an existing flight folder", remedy)
 
 
 @dataclass(frozen=True)
@@ -44,7 +31,7 @@ class Source:
     """`name` is fit to print: it holds no password."""
 
     name: str
-    target: str
+    target: str = field(repr=False)
     backend: int
     parameters: list[int] = field(default_factory=list)
 
@@ -52,7 +39,7 @@ class Source:
     def parse(cls, text: str, lens: Camera, rate_hz: float) -> "Source":
         """Read `camera.source`. Frames are asked for at the calibration's size."""
         require_camera_name(text)
-        name = _PASSWORDS.sub("", text)
+        name = public_name(text)
         if text.isdecimal() or text.startswith("/dev/"):
             wanted = {
                 # Uncompressed, USB 2 carries only a few large frames a second.

@@ -1,11 +1,16 @@
 """The `onloc-edge` command. Each module adds its commands and imports their work only when run."""
 
+import os
 import sys
+from importlib.metadata import version
+from typing import Annotated
 
 import typer
 
 from onloc_edge.cli import area, calibrate, flight, fly, jetson, model, simulate
+from onloc_edge.cli.terminal import print_plainly
 from onloc_edge.errors import OnlocError
+from onloc_edge.redaction import printable
 
 _DESKTOP_MODULES = {
     "av",
@@ -26,6 +31,23 @@ app = typer.Typer(
 )
 for _group in (simulate, model, area, flight, fly, calibrate, jetson):
     app.add_typer(_group.commands)
+print_plainly(app)
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        typer.echo(f"onloc-edge {version('onloc-edge')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    # OpenCV reads this as it loads. Its warnings quote a camera's source, password and all.
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "ERROR")
 
 
 def main() -> None:
@@ -42,7 +64,6 @@ def main() -> None:
             " Install onloc-edge with its [desktop] extra."
         )
     except OSError as error:
-        subject = f"{error.filename}: " if error.filename else ""
-        sys.exit(
-            f"error: {subject}{error.strerror or error}. Check the path, its rights and the disk."
-        )
+        subject = f"{printable(error.filename)}: " if error.filename else ""
+        cause = printable(error.strerror or error)
+        sys.exit(f"error: {subject}{cause}. Check the path, its rights and the disk.")

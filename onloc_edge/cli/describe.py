@@ -1,6 +1,5 @@
 """Which kind of file a path is. Each is then opened as the command that uses it would."""
 
-import json
 from pathlib import Path
 
 from onloc_edge.area.archive import is_area
@@ -8,8 +7,9 @@ from onloc_edge.errors import InputError
 from onloc_edge.flight.layout import FRAMES_FILE, NOTES_FILE, TRUTH_FILE
 from onloc_edge.formats.files import require_file
 from onloc_edge.formats.yaml_file import read_yaml
-from onloc_edge.inspection import flights, models, places
+from onloc_edge.inspection import flights, logs, models, places
 from onloc_edge.inspection.facts import Facts
+from onloc_edge.redaction import printable
 from onloc_train import facts as training
 
 _BY_SUFFIX = {
@@ -32,7 +32,7 @@ _TRAINING_KEYS = {"train", "test", "training"}
 
 def describe(path: Path, crs: str | None = None) -> str:
     """A table of facts. A file that its own command would refuse is refused in the same words."""
-    rows = [(_printable(label), _printable(value)) for label, value in _facts(path, crs)]
+    rows = [(printable(label), printable(value)) for label, value in _facts(path, crs)]
     width = max(len(label) for label, _ in rows)
     return "\n".join(f"{label:<{width}}  {value}" for label, value in rows)
 
@@ -45,6 +45,8 @@ def _facts(path: Path, crs: str | None) -> Facts:
         return flights.flight(path.parent)
     if is_area(path):
         return places.area(path)
+    if logs.is_log(path):
+        return logs.log(path)
     suffix = path.suffix.lower()
     with path.open("rb") as file:
         # QGroundControl's missions, which are JSON, share their suffix with TensorRT's engines.
@@ -62,10 +64,6 @@ def _facts(path: Path, crs: str | None) -> Facts:
     raise InputError(
         path,
         "is no kind of file that inspect knows",
-        "Name an area, model, plan, checkpoint, bundle, flight, camera file, config, map or route",
+        "Name an area, model, plan, checkpoint, bundle, flight, log, camera file, config, map"
+        " or route",
     )
-
-
-def _printable(value: object) -> str:
-    """Text from a file must not steer the terminal, or pass for another row."""
-    return "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in str(value))

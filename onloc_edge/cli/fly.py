@@ -1,7 +1,6 @@
 """Commands that talk to an autopilot."""
 
 import logging
-import os
 from pathlib import Path
 from typing import Annotated
 
@@ -44,8 +43,6 @@ def run(
     record: _Record = None,
 ) -> None:
     """Locate the camera's frames and send the positions to the autopilot."""
-    # OpenCV reads this as it loads, and would warn at each attempt to open a missing camera.
-    os.environ.setdefault("OPENCV_LOG_LEVEL", "ERROR")
     from onloc_edge.runtime.run import run
 
     _log_to_terminal()

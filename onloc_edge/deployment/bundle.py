@@ -5,14 +5,14 @@ import tempfile
 import zipfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import IO, Literal
 
 from onloc_edge.area.area import Area
 from onloc_edge.atomic import atomic_file, atomic_folder
 from onloc_edge.autopilot.ports import Address
-from onloc_edge.cameras.sources import require_camera_name
-from onloc_edge.config import Config, load_config, require_flyable
+from onloc_edge.cameras.names import holds_secret, require_camera_name
+from onloc_edge.config import SECRET_FILES, Config, load_config, require_flyable
 from onloc_edge.engines import open_onnx
 from onloc_edge.engines.records import ZIP_FAILURES, parse_record
 from onloc_edge.errors import InputError
@@ -25,7 +25,9 @@ MANIFEST = "mission.json"
 MODEL, AREA, CAMERA, CONFIG = "model.onnx", "area.bin", "camera.yaml", "onloc.yaml"
 _FILES = (MODEL, AREA, CAMERA, CONFIG)
 _PACK_AGAIN = "Copy it again, or pack it again with `onloc-edge bundle`"
+_NO_SECRET = "a mission is passed around and holds no secret"
 _CHUNK_BYTES = 2**20
+_FIRST_NAME_OFFSET = 30
 
 
 class Manifest(Settings):
@@ -40,8 +42,18 @@ def write_bundle(model: Path, area: Path, config: Path, out: Path) -> Manifest:
     """Check that the files make a mission, and pack them. The same files give the same bytes."""
     settings = load_config(config)
     calibration = _require_complete(settings, config)
+    # Not asked of a mission that is unpacked: its password has already travelled.
+    if holds_secret(settings.camera.source or ""):
+        raise InputError(
+            config,
+            f"seems to have a password or key in camera.source, but {_NO_SECRET}",
+            "Put the whole source in a file on the board, and give its absolute path there as"
+            " camera.source_file",
+        )
     if out.resolve() in [path.resolve() for path in (model, area, config, calibration)]:
         raise InputError(out, "is also an input", "Name another file with --out")
+    if out.is_file() and out.stat().st_size and not _is_mission(out):
+        raise InputError(out, "exists and is not a mission", "Name another file with --out")
     model_id = _check_mission(model, area, config)
     with tempfile.TemporaryDirectory() as folder, atomic_file(out) as draft:
         sources = {MODEL: model, AREA: area} | {n: Path(folder, n) for n in (CAMERA, CONFIG)}
@@ -78,18 +90,26 @@ def unpack_bundle(bundle: Path, folder: Path) -> Manifest:
     return manifest
 
 
+def _is_mission(path: Path) -> bool:
+    """By its first member's name, so that a truncated one can be packed again."""
+    with path.open("rb") as file:
+        return file.read(_FIRST_NAME_OFFSET + len(MODEL))[_FIRST_NAME_OFFSET:] == MODEL.encode()
+
+
 def _require_complete(config: Config, path: Path) -> Path:
     """The service has no flags to stand in for missing keys. Returns the lens file."""
     require_flyable(config, path)
-    require_camera_name(str(config.camera.source))
+    if config.camera.source:
+        require_camera_name(config.camera.source)
     Address.parse(str(config.link.url))
-    key_file = read_yaml(path)["link"].get("signing_key_file")
-    if key_file and not Path(key_file).is_absolute():
-        raise InputError(
-            path,
-            "names a signing key beside it, but a mission is passed around and holds no secret",
-            "Copy the key to the board, and give its absolute path there",
-        )
+    content = read_yaml(path)
+    for section, key in SECRET_FILES:
+        if (named := content[section].get(key)) and not PurePosixPath(named).is_absolute():
+            raise InputError(
+                path,
+                f"names {section}.{key} beside it, but {_NO_SECRET}",
+                "Copy that file to the board, and give its absolute path there",
+            )
     assert config.camera.calibration is not None
     return config.camera.calibration
 

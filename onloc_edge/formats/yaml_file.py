@@ -20,6 +20,8 @@ MAX_YAML_BYTES = 1 * MEGABYTE
 _DIRECTIVE = re.compile(r"^%YAML[: ]1\.\d.*", re.MULTILINE)
 # The parser's own words go on to quote both values, and one may be a password.
 _REPEATED_KEY = re.compile(r'found duplicate key "(.*?)".*', re.DOTALL)
+# A number, a time or a word is quoted in an error. Anything else may be a camera's address.
+_PLAIN_VALUE = re.compile(r"[\w.,:+°% -]{1,40}")
 # A pipeline that is folded over lines is hard to edit.
 _UNFOLDED_WIDTH = 4096
 
@@ -124,12 +126,15 @@ def _explain(fault: Mapping[str, Any], settings_class: type[BaseModel]) -> tuple
         known = list(settings_class.model_fields)
         close = difflib.get_close_matches(str(fault["loc"][-1]).lower(), known, n=1)
         remedy = f"The nearest is {close[0]}" if close else f"Use one of {', '.join(known)}"
+        # A comma in an address, between braces, makes a key of the rest of the address.
+        if not _PLAIN_VALUE.fullmatch(str(fault["loc"][-1])):
+            return "a value is cut in two", "Put each address and pipeline in quotes"
         return f"unknown key {key}", remedy
     reason = fault["msg"].removeprefix("Value error, ").replace("Input should", "it should")
     if fault["type"] == "model_type":
         reason = "it should be a section of indented keys"
     value = fault["input"]
-    shown = "" if isinstance(value, dict | list) else f" ({str(value)[:40]})"
+    shown = f" ({value})" if _PLAIN_VALUE.fullmatch(str(value)) else ""
     remedy = "Correct it"
     if isinstance(value, str) and re.fullmatch(r"[-+]?\d+,\d+", value):
         remedy = "Write decimals with a point"

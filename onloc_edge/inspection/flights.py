@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from onloc_edge.cameras.names import holds_secret, public_name
 from onloc_edge.config import load_config, require_flyable
 from onloc_edge.errors import InputError
 from onloc_edge.flight.folder import Flight
@@ -67,7 +68,10 @@ def config(path: Path) -> Facts:
         yield "complete for flight", "yes"
     except InputError as error:
         yield "complete for flight", f"no, it {error.cause}"
-    yield from flattened(settings.model_dump(mode="json"))
+    content = settings.model_dump(mode="json")
+    if holds_secret(source := settings.camera.source or ""):
+        content["camera"]["source"] = f"{public_name(source)} (the rest holds a secret)"
+    yield from flattened(content)
 
 
 def _lens(lens: Camera) -> Facts:

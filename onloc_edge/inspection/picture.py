@@ -17,6 +17,7 @@ from onloc_edge.atomic import atomic_file
 from onloc_edge.geometry.attitude import wrap_deg
 from onloc_edge.geometry.plane import Grid, LocalPlane
 from onloc_edge.inspection.weakness import Weakness
+from onloc_edge.redaction import printable
 
 # From Okabe and Ito's palette, which stays distinct for colour-blind readers.
 _COLOURS = {
@@ -44,7 +45,7 @@ def draw_weakness(area: Area, found: Sequence[Weakness | None], out: Path) -> No
     axes.autoscale(False)
     _draw_degrees(axes, area.plane, grid)
     across_km, down_km = (side * grid.resolution_m / 1000 for side in (cols, rows))
-    title = f"{area.path.name}: weak places in {across_km:.1f} × {down_km:.1f} km"
+    title = f"{printable(area.path.name)}: weak places in {across_km:.1f} × {down_km:.1f} km"
     axes.set_title(title, parse_math=False)
     keys = [
         Patch(color=colour, label=f"{kind.value}: {found.count(kind) / len(found):.0%}")

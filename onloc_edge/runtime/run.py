@@ -14,7 +14,7 @@ from onloc_edge.autopilot.link import Link
 from onloc_edge.autopilot.ports import Address
 from onloc_edge.autopilot.session import Timers, open_link
 from onloc_edge.cameras.live import open_camera
-from onloc_edge.cameras.sources import require_camera_name
+from onloc_edge.cameras.names import require_camera_name
 from onloc_edge.config import Config, find_config, load_config, require_flyable
 from onloc_edge.errors import OnlocError
 from onloc_edge.flight.folder import Flight
@@ -52,9 +52,10 @@ def run(
             # The config's link leads to the aircraft, so it is never used here.
             play(engine, index, config, Path(source), url, record, stop)
             return
+        camera = config.camera
         if source:
             require_camera_name(source)
-        camera = config.camera.model_copy(update={"source": source})
+            camera = camera.model_copy(update={"source": source, "source_file": None})
         link = config.link.model_copy(update={"url": url or config.link.url})
         config = config.model_copy(update={"camera": camera, "link": link})
         require_flyable(config, config_path)

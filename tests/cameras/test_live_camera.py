@@ -104,7 +104,7 @@ def test_names_choose_their_backend_and_hide_passwords():
     assert csi.backend == cv2.CAP_GSTREAMER
     assert all(part in csi.target for part in ("sensor-id=1", "width=8", "=21/1", "max-buffers=1"))
     rtsp = Source.parse("rtsp://admin:p@ss@127.0.0.1/main", LENS, 30)
-    assert (rtsp.backend, rtsp.name) == (cv2.CAP_FFMPEG, "rtsp://127.0.0.1/main")
+    assert (rtsp.backend, rtsp.name) == (cv2.CAP_FFMPEG, "rtsp://127.0.0.1")
 
 
 def test_a_missing_backend_is_named(monkeypatch):

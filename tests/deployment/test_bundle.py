@@ -58,6 +58,8 @@ def test_a_version_1_mission_is_read():
         ("udpout:", "udpot:", "is not a MAVLink link"),
         ("lens.yaml", "absent.yaml", "absent.yaml: does not exist"),
         ("link: {", "link: {signing_key_file: key.txt, ", "holds no secret"),
+        ('source: "csi://0"', "source_file: camera.txt", "holds no secret"),
+        ("camera: {", "camera: {source_file: /etc/camera, ", "either source or source_file"),
         ("mount:", "mont:", "unknown key mont"),
     ],
 )
@@ -76,6 +78,16 @@ def test_files_that_do_not_belong_together_are_not_packed(files, tmp_path):
         write_bundle(Path("model.plan"), files.area, files.config, tmp_path / "mission.zip")
     with pytest.raises(InputError, match="is also an input"):
         write_bundle(files.model, files.area, files.config, tmp_path / "lens.yaml")
+
+
+def test_only_a_mission_is_written_over(files, bundle, tmp_path):
+    (tmp_path / "map.zip").write_text("the only copy")
+    with pytest.raises(InputError, match="exists and is not a mission"):
+        write_bundle(files.model, files.area, files.config, tmp_path / "map.zip")
+    assert (tmp_path / "map.zip").read_text() == "the only copy"
+    bundle.write_bytes(bundle.read_bytes()[:-50])
+    write_bundle(files.model, files.area, files.config, bundle)
+    assert read_manifest(bundle).model_id == "toy"
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 from onloc_edge.cli import app
 from onloc_edge.cli.describe import describe
 from onloc_edge.errors import InputError
+from tests.importers import logs
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
@@ -125,3 +126,18 @@ def test_a_picture_is_only_of_an_area_and_only_a_png(tmp_path, name, out):
     result = CliRunner().invoke(app, ["inspect", str(FIXTURES / name), "--out", tmp_path / out])
     assert isinstance(result.exception, InputError)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.desktop
+@pytest.mark.parametrize(
+    ("writer", "name", "kind"),
+    [
+        (logs.write_dataflash, "00000042.BIN", "ArduPilot log"),
+        (logs.write_tlog, "a.tlog", "MAVLink telemetry log"),
+        (logs.write_ulog, "a.ulg", "PX4 log"),
+        (logs.write_srt, "a.SRT", "DJI subtitles"),
+    ],
+)
+def test_a_log_is_not_taken_for_an_area(tmp_path, writer, name, kind):
+    found = facts(writer(tmp_path / name))
+    assert found["kind"] == kind and re.match(r"151\.250000,-33\.[45]", found["bounds"])
