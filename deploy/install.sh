@@ -1,13 +1,15 @@
 #!/usr/bin/env bash
-# Usage: sudo deploy/install.sh MISSION [--wheels FOLDER] [--root FOLDER] [--cpu]
+# Usage: sudo deploy/install.sh MISSION [--wheels FOLDER] [--root FOLDER] [--cpu] [--prefer SIDE]
 #
 # Installs a mission from `onloc-edge bundle`, the software and the service. The mission before it
-# keeps running unless the new one passes its checks, builds its engine and starts.
+# keeps running unless the new one passes its checks, builds its engine and starts. Edits made on
+# the board are kept. If the mission disagrees with one, this shows the difference and stops.
 #
 #   --wheels FOLDER  The software, from prepare-wheels.sh. Without it the installed software stays,
 #                    and a first install downloads its own.
 #   --root FOLDER    Install into an L4T root file system before flashing, not into this system.
 #   --cpu            Run the ONNX model on the CPU, and build no TensorRT plan.
+#   --prefer SIDE    Settle the differences that were shown: board or mission.
 set -euo pipefail
 umask 022
 deploy=$(dirname "$(realpath "$0")")
@@ -20,7 +22,7 @@ readonly staging=$prefix/staging
 # Long enough to open the camera and the link, and for the watchdog to bite.
 readonly settle_s=10
 
-mission="" wheels="" root="" cpu=false
+mission="" wheels="" root="" cpu=false prefer=""
 software="" release="" before="" stage=preparing
 
 parse_arguments() {
@@ -30,6 +32,7 @@ parse_arguments() {
         --wheels) need_value "$@" && wheels=$2 && shift ;;
         --root) need_value "$@" && root=$2 && shift ;;
         --cpu) cpu=true ;;
+        --prefer) need_value "$@" && prefer=$2 && shift ;;
         -*) fail "$1" "is not an option" "See $0 --help" ;;
         *)
             [[ -z $mission ]] || fail "$1" "is a second mission" "Name one"
@@ -39,6 +42,7 @@ parse_arguments() {
         shift
     done
     [[ -n $mission ]] || fail "$0" "needs a mission" "See $0 --help"
+    [[ $prefer =~ ^(board|mission|)$ ]] || fail "$prefer" "is not a side" "Prefer board or mission"
     [[ -f $mission ]] || fail "$mission" "no such file" "Pack one with \`onloc-edge bundle\`"
     [[ -z $wheels || -f $wheels/SHA256SUMS ]] ||
         fail "$wheels" "is not a folder of prepared wheels" "Make one with prepare-wheels.sh"
@@ -108,6 +112,9 @@ choose_wheels() {
 
 install_software() {
     if [[ -z $wheels && -n $before ]]; then
+        [[ -d $root$prefix/$before/packed ]] ||
+            fail "$root$prefix" "has software too old to keep the board's edits" \
+                "Update it in this install, with --wheels"
         software=$(basename "$(readlink "$root$prefix/$before/software")")
         return
     fi
@@ -124,7 +131,38 @@ install_software() {
     touch "$root$folder/complete"
 }
 
-# A release is a mission, its units, a link to its software, and the plan that the board builds.
+# checksums RELEASE
+checksums() {
+    (cd "$root$prefix/$1/mission" && sha256sum area.bin camera.yaml model.onnx onloc.yaml)
+}
+
+# An edited unit cannot be merged, and may hold a password, so it is only named.
+check_units() {
+    local unit name installed
+    for unit in "$root$prefix/$before"/systemd/{*.service,journald.conf}; do
+        name=${unit##*/}
+        installed=$root/etc/systemd/system/$name
+        if [[ $name == journald.conf ]]; then installed=$root/etc/systemd/journald@onloc-edge.conf; fi
+        [[ ! -e $installed ]] || cmp -s "$unit" "$installed" ||
+            fail "$installed" "was edited, and differs from $unit" \
+                "Move the edit to $installed.d/local.conf, then install with --prefer mission"
+    done
+}
+
+carry_edits() {
+    local old=$prefix/$before new=$prefix/$release path
+    grep -v '^ONLOC_ENGINE=' "$root$old/environment" >>"$root$new/environment" || true
+    # Files that were added, such as a key or a second lens file.
+    while IFS= read -r -d '' path; do
+        [[ -e $root$new/mission/${path##*/} ]] || cp -a "$path" "$root$new/mission"
+    done < <(find "$root$old/mission" -mindepth 1 -maxdepth 1 -print0)
+    checksums "$before" 2>/dev/null | cmp -s - "$root$old/packed/SHA256SUMS" ||
+        in_target "$new/software/bin/onloc-edge" carry-edits \
+            "$old/packed" "$old/mission" "$new/mission" ${prefer:+--prefer "$prefer"}
+}
+
+# A release is a mission, a record of how it was packed, its units, a link to its software, and
+# the plan that the board builds.
 prepare_release() {
     local number=1 engine=engine/model.plan
     while [[ -e $root$prefix/releases/$number ]]; do ((number++)); done
@@ -132,13 +170,17 @@ prepare_release() {
     local folder=$prefix/$release
     mkdir "$root$folder"
     ln -s "../../software/$software" "$root$folder/software"
-    cp -r "$deploy/systemd" "$root$folder/systemd"
+    cp -R "$deploy/systemd" "$root$folder/systemd"
     if $cpu; then engine=mission/model.onnx; fi
     echo "ONLOC_ENGINE=$prefix/current/$engine" >"$root$folder/environment"
 
     local copy=$staging/mission/${mission##*/}
     install -D -- "$mission" "$root$copy"
     in_target "$folder/software/bin/onloc-edge" unpack "$copy" "$folder/mission"
+    mkdir "$root$folder/packed"
+    cp "$root$folder"/mission/*.yaml "$root$folder/packed"
+    checksums "$release" >"$root$folder/packed/SHA256SUMS"
+    if [[ -n $before ]]; then carry_edits; fi
     install -D -m 644 "$deploy/systemd/sysusers.conf" "$root/etc/sysusers.d/onloc-edge.conf"
     in_target systemd-sysusers onloc-edge.conf
     in_target install -d -o onloc -g onloc /var/lib/onloc-edge
@@ -237,6 +279,7 @@ main() {
     rm -rf "$root$staging"
     mkdir "$root$staging"
 
+    if [[ -n $before && $prefer != mission ]]; then check_units; fi
     install_software
     prepare_release
     if is_booted && ! $cpu; then build_engine; fi

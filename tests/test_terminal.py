@@ -15,8 +15,8 @@ from onloc_edge.cli import app
 from onloc_edge.cli.terminal import PlainCommand
 
 FIXTURES = Path(__file__).parent / "fixtures"
-ODD = "Zürich\x1b[2J\r\x07\x9b\N{RIGHT-TO-LEFT OVERRIDE}"
-SPELT_OUT = r"Zürich\u001b[2J\r\u0007\u009b\u202e"
+ODD = "Zürich\x1b]2;\r\x07\x9b\N{RIGHT-TO-LEFT OVERRIDE}"
+SPELT_OUT = r"Zürich\u001b]2;\r\u0007\u009b\u202e"
 
 
 def test_the_version_is_told():

@@ -51,6 +51,15 @@ def unpack(mission: Path, folder: Path) -> None:
     unpack_bundle(mission, folder)
 
 
+@commands.command("carry-edits", hidden=True)
+def carry_edits(packed: Path, board: Path, mission: Path, prefer: str | None = None) -> None:
+    """Bring the board's edits into an unpacked mission. The installer calls this."""
+    from onloc_edge.deployment.board_edits import carry_edits
+
+    if kept := carry_edits(packed, board, mission, prefer):
+        typer.echo(f"Kept from the board: {', '.join(kept)}.")
+
+
 @commands.command()
 def bench(
     engine: EngineOption = None,

@@ -54,7 +54,7 @@ def write_bundle(model: Path, area: Path, config: Path, out: Path) -> Manifest:
         raise InputError(out, "is also an input", "Name another file with --out")
     if out.is_file() and out.stat().st_size and not _is_mission(out):
         raise InputError(out, "exists and is not a mission", "Name another file with --out")
-    model_id = _check_mission(model, area, config)
+    model_id = check_mission(model, area, config)
     with tempfile.TemporaryDirectory() as folder, atomic_file(out) as draft:
         sources = {MODEL: model, AREA: area} | {n: Path(folder, n) for n in (CAMERA, CONFIG)}
         write_camera(read_camera(calibration), sources[CAMERA])
@@ -83,7 +83,7 @@ def unpack_bundle(bundle: Path, folder: Path) -> Manifest:
             with (draft / name).open("wb") as target:
                 _extract(archive, manifest, name, bundle, target)
         try:
-            _check_mission(draft / MODEL, draft / AREA, draft / CONFIG)
+            check_mission(draft / MODEL, draft / AREA, draft / CONFIG)
         except InputError as error:
             subject = f"{Path(error.subject).name} in {bundle}"
             raise InputError(subject, error.cause, error.remedy) from error
@@ -114,7 +114,7 @@ def _require_complete(config: Config, path: Path) -> Path:
     return config.camera.calibration
 
 
-def _check_mission(model: Path, area: Path, config: Path) -> str:
+def check_mission(model: Path, area: Path, config: Path) -> str:
     """Open everything as `run` would, and return the model's identity."""
     read_camera(_require_complete(load_config(config), config))
     if model.suffix.lower() != ".onnx":

@@ -25,6 +25,7 @@ bash*build-environment.sh*)
     if [[ -e $root/really_unpack ]]; then exec "$PYTHON" -m onloc_edge "${@:2}"; fi
     "$PYTHON" -S -m zipfile --extract "$3" "$4"
     ;;
+*/bin/onloc-edge\ carry-edits*) exec "$PYTHON" -m onloc_edge "${@:2}" ;;
 runuser\ -u\ onloc\ *build-engine*) ! has_fault engine && sha256sum <"$7" >"$9" ;;
 install\ -d\ -o\ onloc*) mkdir -p "${!#}" ;;
 systemctl\ restart*)

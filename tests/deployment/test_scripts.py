@@ -141,6 +141,56 @@ def test_a_failed_update_leaves_the_previous_mission_running(bench):
         (bench.root / "faults" / fault).unlink()
 
 
+def edit(path, old, new):
+    path.write_text(path.read_text().replace(old, new))
+
+
+def test_an_install_keeps_the_boards_edits_or_stops_and_shows_them(bench):
+    bench.boot()
+    succeeds(bench.install(bench.mission(), "--wheels", bench.wheels(1)))
+    home = bench.root / "etc/onloc-edge"
+    edit(home / "onloc.yaml", "link:", "localizer: {calibration: {delay_s: 0.083}}  # May\nlink:")
+    (home / ".link key").write_text("ab" * 32)
+    (home / ".link key").chmod(0o640)
+    edit(bench.prefix / "current/environment", "\n", "\nGST_DEBUG=2\n")
+    edited = (home / "onloc.yaml").read_text()
+    said = succeeds(bench.install(bench.mission(), "--wheels", bench.wheels(2)))
+    assert "Kept from the board: localizer.calibration.delay_s." in said
+    assert (bench.root / "running").read_text() == "releases/2\n"
+    assert (home / "onloc.yaml").read_text() == edited
+    assert (home / ".link key").stat().st_mode & 0o777 == 0o640
+    assert (bench.prefix / "current/environment").read_text().endswith(".plan\nGST_DEBUG=2\n")
+
+    before, run = bench.state(), bench.install(bench.mission(-50))
+    fails(run, "would undo the board's edits")
+    assert "delay_s: 0.083 on the board, not set in the mission" in run.stderr
+    assert "mount.pitch_deg: -45.0 on the board, -50.0 in the mission" in run.stderr
+    assert bench.state() == before
+    succeeds(bench.install(bench.mission(-50), "--prefer", "mission"))
+    assert "-50" in (home / "onloc.yaml").read_text()
+    assert "delay_s" not in (home / "onloc.yaml").read_text()
+
+
+def test_an_edited_unit_stops_an_install(bench):
+    succeeds(bench.install(bench.mission(), "--wheels", bench.wheels()))
+    edit(bench.root / "etc/systemd/system/onloc-edge.service", "Nice=-5", "Nice=-9")
+    before = bench.state()
+    fails(bench.install(bench.mission(-50)), r"onloc-edge\.service: was edited")
+    assert bench.state() == before
+    succeeds(bench.install(bench.mission(-50), "--prefer", "mission"))
+
+
+def test_a_board_with_no_record_of_its_mission_loses_nothing(bench):
+    succeeds(bench.install(bench.mission(), "--wheels", bench.wheels(1)))
+    shutil.rmtree(bench.prefix / "current/packed")
+    edit(bench.root / "etc/onloc-edge/onloc.yaml", "-45", "-47")
+    fails(bench.install(bench.mission()), "with --wheels")
+    update = (bench.mission(), "--wheels", bench.wheels(2))
+    fails(bench.install(*update), "would undo the board's edits")
+    succeeds(bench.install(*update, "--prefer", "board"))
+    assert "-47" in (bench.root / "etc/onloc-edge/onloc.yaml").read_text()
+
+
 def test_a_first_mission_that_does_not_start_stays_to_be_mended(bench):
     bench.boot()
     (bench.root / "faults/start").touch()
@@ -151,6 +201,8 @@ def test_a_first_mission_that_does_not_start_stays_to_be_mended(bench):
 def test_what_the_installer_cannot_use_is_named(bench):
     mission = bench.mission()
     fails(bench.install(bench.folder / "absent.zip"), "absent.zip: no such file")
+    fails(bench.install(bench.folder / "a\x1b[2J.zip"), r"a\?\[2J\.zip: no such file")
+    fails(bench.install(mission, "--prefer", "mine"), "mine: is not a side")
     fails(bench.install(mission, "--wheels"), "--wheels: needs a value")
     fails(bench.install(mission, "--wheels", bench.folder), "not a folder of prepared wheels")
     fails(bench.run("install.sh", mission, "--root", bench.l4t), "is not Jetson Linux")

@@ -1,0 +1,156 @@
+"""Carrying what was edited or calibrated on the board into the next mission.
+
+Three versions of each setting are compared: as the last mission was packed, as it stands on the
+board, and as the new mission has it. Whichever side changed it wins, and a dispute stops it all.
+"""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from onloc_edge.cameras.names import holds_secret, public_name
+from onloc_edge.config import Config
+from onloc_edge.deployment.bundle import AREA, CAMERA, CONFIG, MODEL, check_mission
+from onloc_edge.errors import InputError, OnlocError
+from onloc_edge.formats.camera_file import read_camera
+from onloc_edge.formats.yaml_file import parse_settings, read_yaml, read_yaml_text
+
+# deploy/install.sh keeps the mission's YAML files as they were packed, and this list of checksums.
+_CHECKSUMS = "SHA256SUMS"
+_FILES = (MODEL, AREA, CAMERA)
+# A place is one setting: half of one side's and half of the other's would be nowhere.
+_PLACES = ("takeoff", "localizer.start")
+# A calibration holds only for the camera and mount that it was made with, and these for its map.
+_OF_THE_CAMERA = ("camera.", "mount.", "localizer.calibration.")
+_OF_THE_MAP = "localizer.calibration.map_offset_"
+_SHOWN_DIGITS = 12
+_CHUNK_BYTES = 2**20
+
+Values = dict[str, Any]
+
+
+def carry_edits(packed: Path, board: Path, mission: Path, prefer: str | None) -> list[str]:
+    """Bring the edits in the folder `board` into the folder `mission`, and return their names.
+
+    `prefer` is "board" or "mission", to settle disputes. Without a folder `packed`, nothing tells
+    an edit from a change, so every difference is disputed.
+    """
+    new = _values(mission)
+    try:
+        own = _values(board)
+    except InputError as error:
+        if prefer != "mission":
+            remedy = f"{error.remedy}, or install with --prefer mission to drop the board's edits"
+            raise InputError(error.subject, error.cause, remedy) from error
+        return []
+    before = _values(packed) if packed.is_dir() else {name: own[name] for name in (MODEL, AREA)}
+    edited, disputed = _compare(before, own, new)
+    if disputed and not prefer:
+        raise OnlocError(_dispute(disputed, own, new))
+    kept = edited | disputed if prefer == "board" else edited - disputed
+    for name in kept.intersection(_FILES):
+        _copy(board / name, mission / name)
+    # The board's file is the one that is edited, because it alone has comments and rights.
+    _copy(board / CONFIG, mission / CONFIG)
+    taken = [key for key in new if key not in (*kept, *_FILES) and new[key] != own[key]]
+    _set_keys(mission / CONFIG, {key: new[key] for key in taken})
+    check_mission(mission / MODEL, mission / AREA, mission / CONFIG)
+    return sorted(kept)
+
+
+def _compare(before: Values, own: Values, new: Values) -> tuple[set[str], set[str]]:
+    """Of what differs now: what the board edited, and what neither side can be trusted with."""
+    differing = {key for key in new if own[key] != new[key]}
+    edited, changed = (
+        {key for key in differing if key not in before or side[key] != before[key]}
+        for side in (own, new)
+    )
+    of_the_map = {key for key in differing if key.startswith(_OF_THE_MAP)}
+    of_the_camera = {key for key in differing if key.startswith(_OF_THE_CAMERA)} - of_the_map
+    disputed = edited & (changed | {MODEL, AREA})
+    if edited & of_the_camera and changed & of_the_camera:
+        disputed |= of_the_camera
+    if AREA in differing:
+        disputed |= edited & of_the_map
+    return edited, disputed
+
+
+def _values(folder: Path) -> Values:
+    """A mission's settings by dotted key, with defaults, and its other files by name."""
+    config = parse_settings(read_yaml(folder / CONFIG), Config, folder / CONFIG)
+    values = _dotted(config.model_dump(mode="json")) | {CAMERA: read_camera(folder / CAMERA)}
+    return values | {name: _sha256(folder, name) for name in (MODEL, AREA)}
+
+
+def _dotted(content: Mapping[str, Any], prefix: str = "") -> Values:
+    values = {}
+    for key, value in content.items():
+        is_section = isinstance(value, Mapping) and prefix + key not in _PLACES
+        values |= _dotted(value, f"{prefix}{key}.") if is_section else {prefix + key: value}
+    return values
+
+
+def _sha256(folder: Path, name: str) -> str:
+    if (folder / _CHECKSUMS).exists() and not (folder / name).exists():
+        listed = (folder / _CHECKSUMS).read_text().split()
+        return listed[listed.index(name) - 1]
+    digest = hashlib.sha256()
+    with (folder / name).open("rb") as file:
+        while chunk := file.read(_CHUNK_BYTES):
+            digest.update(chunk)
+    return digest.hexdigest()
+
+
+def _dispute(keys: set[str], own: Values, new: Values) -> str:
+    lines = [
+        f"  {key}: {_shown(key, own[key])} on the board, {_shown(key, new[key])} in the mission"
+        for key in sorted(keys)
+    ]
+    return "\n".join(
+        [
+            "the mission would undo the board's edits, or change what they were made for:",
+            *lines,
+            "Pack the mission with the right values, or settle these with --prefer board or"
+            " --prefer mission.",
+        ]
+    )
+
+
+def _shown(key: str, value: Any) -> str:
+    if value is None:
+        return "not set"
+    if key == CAMERA:
+        return f"{value.width_px} × {value.height_px} px with a focal length of {value.fx_px:.1f}"
+    if key in _FILES:
+        return f"SHA-256 {value[:_SHOWN_DIGITS]}"
+    return public_name(value) if key == "camera.source" and holds_secret(value) else str(value)
+
+
+def _set_keys(path: Path, values: Values) -> None:
+    """Rewrite a file in place, with its comments. A value of None removes its key."""
+    if not values:
+        return
+    editor = YAML()
+    content = editor.load(read_yaml_text(path)) or {}
+    for key, value in values.items():
+        *sections, name = key.split(".")
+        section = content
+        for inner in sections:
+            section[inner] = section.get(inner) or {}
+            section = section[inner]
+        if value is None:
+            del section[name]
+        else:
+            section[name] = value
+    editor.dump(content, path)
+
+
+def _copy(source: Path, target: Path) -> None:
+    """With its rights and its owner, which may be what keeps a password private."""
+    shutil.copy2(source, target)
+    os.chown(target, source.stat().st_uid, source.stat().st_gid)
