@@ -76,7 +76,7 @@ class StandIn:
         self.has_gnss, self.gnss_error_ne_m = "only-gps" not in params, (0.0, 0.0)
         self.muted, self.roll_rad, self.airframe = set(), 0.0, mavlink.MAV_TYPE_QUADROTOR
         self.positions, self.texts = deque(maxlen=5000), deque(maxlen=100)
-        self.violations, self.failsafe = [], None
+        self.violations, self.failsafe, self.sway_dps = [], None, 0.0
         self.is_armed, self._took_off_s, self._now_s = False, None, None
         self.reboot(None)
 
@@ -102,7 +102,8 @@ class StandIn:
     def _body_rates_rad_s(self, time_s, interval_s=0.02):
         turn_deg = self.state(time_s).yaw_deg - self.state(time_s - interval_s).yaw_deg
         rate = math.radians(math.remainder(turn_deg, 360)) / interval_s
-        return 0, rate * math.sin(self.roll_rad), rate * math.cos(self.roll_rad)
+        sway = math.radians(self.sway_dps) * math.sin(math.tau * time_s)
+        return sway, rate * math.sin(self.roll_rad), rate * math.cos(self.roll_rad)
 
     def heard(self, kind="GPS_INPUT", since_s=-math.inf):
         return [

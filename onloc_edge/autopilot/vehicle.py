@@ -45,6 +45,11 @@ def receiver_message(output: OutputSettings) -> str | None:
     return "GPS2_RAW" if output.message == Output.GPS_INPUT and output.gps == 1 else "GPS_RAW_INT"
 
 
+def carrier_from_camera(mount: MountSettings) -> np.ndarray:
+    """The (3, 3) rotation from the camera's axes to the airframe's or the gimbal's."""
+    return rotation_from_angles(mount.roll_deg, mount.pitch_deg or 0.0, mount.yaw_deg)
+
+
 def origin_place(message: Message) -> Place:
     """Read a GPS_GLOBAL_ORIGIN."""
     return Place(message.latitude / 1e7, message.longitude / 1e7, message.altitude / 1e3)
@@ -146,6 +151,12 @@ class Vehicle:
             return None
         return -float(np.polyfit(samples[:, 0] - now_s, samples[:, 1], 1)[0])
 
+    def gimbal_attitude(self, now_s: float) -> np.ndarray | None:
+        """The (3, 3) attitude that a gimbal has just reported, with a yaw from nose or north."""
+        if now_s - self._gimbal.newest_s > _STATE_FRESH_S:
+            return None
+        return rotation_from_angles(*np.degrees(self._gimbal.newest[::-1]))
+
     def has_reached(self, time_s: float, mount: MountSettings) -> bool:
         """Whether waiting for more telemetry would add nothing to `observe`."""
         needed = [self.attitude, self.height, *([self._gimbal] if mount.gimbal else [])]
@@ -161,18 +172,16 @@ class Vehicle:
         if mount.gimbal and self._gimbal_yaw_is_relative:
             heading_deg = angles_from_rotation(ned_from_body)[2]
             ned_from_carrier = rotation_from_angles(0, 0, heading_deg) @ ned_from_carrier
-        carrier_from_camera = rotation_from_angles(
-            mount.roll_deg, mount.pitch_deg or 0.0, mount.yaw_deg
-        )
+        mounted = carrier_from_camera(mount)
         # A gimbal takes out an unknown part of the airframe's turn.
         body_dps = None if mount.gimbal else self.rates.at(time_s)
-        rates_dps = [None] * 3 if body_dps is None else (carrier_from_camera.T @ body_dps).tolist()
+        rates_dps = [None] * 3 if body_dps is None else (mounted.T @ body_dps).tolist()
         range_m, upright = self._range.at(time_s), float(ned_from_body[2, 2])
         has_range = upright > math.cos(math.radians(_MAX_RANGEFINDER_LEAN_DEG))
         return Observation(
             time_s,
             float(heights_m[0]),
-            *angles_from_rotation(ned_from_carrier @ carrier_from_camera),
+            *angles_from_rotation(ned_from_carrier @ mounted),
             alt_m=float(heights_m[1]) if self._knows_altitude else None,
             agl_m=float(range_m[0]) * upright if range_m is not None and has_range else None,
             # A gimbal's relative yaw hides part of its turn, so the localizer works that out.

@@ -50,10 +50,7 @@ class PlainCommand(TyperCommand):
     def invoke(self, ctx: Any) -> Any:
         if ctx.args:
             ctx.fail(f"Got unexpected extra arguments ({' '.join(map(printable, ctx.args))})")
-        with (
-            redirect_stdout(_PlainText(sys.stdout)),  # type: ignore[type-var]
-            redirect_stderr(_PlainText(sys.stderr)),  # type: ignore[type-var]
-        ):
+        with redirect_stdout(_PlainText(sys.stdout)), redirect_stderr(_PlainText(sys.stderr)):
             return super().invoke(ctx)
 
 

@@ -88,7 +88,7 @@ def _values(folder: Path) -> Values:
 
 
 def _dotted(content: Mapping[str, Any], prefix: str = "") -> Values:
-    values = {}
+    values: Values = {}
     for key, value in content.items():
         is_section = isinstance(value, Mapping) and prefix + key not in _PLACES
         values |= _dotted(value, f"{prefix}{key}.") if is_section else {prefix + key: value}

@@ -14,6 +14,7 @@ from onloc_edge.config import Config
 from onloc_edge.deployment.findings import Caution
 from onloc_edge.errors import InputError
 from onloc_edge.geometry.camera import Camera
+from onloc_edge.runtime.readiness import is_covered
 
 # A CSI camera takes about three seconds to start, and a lost parameter is asked for ten.
 CAMERA_PATIENCE_S, LINK_PATIENCE_S = 8.0, 15.0
@@ -36,11 +37,13 @@ class Heard:
     has_camera_attitude: bool = False
     review: Review | None = None
     gnss: Place | None = None
+    ned_from_gimbal: np.ndarray | None = None
 
 
 def check_camera(config: Config, lens: Camera) -> str:
-    """Count the frames that arrive."""
+    """Count the frames that arrive, and look at the last."""
     times_s: list[float] = []
+    frame = None
     with closing(open_camera(config.camera, lens)) as camera:
         ends_s = time.monotonic() + CAMERA_PATIENCE_S
         while time.monotonic() < ends_s:
@@ -50,9 +53,12 @@ def check_camera(config: Config, lens: Camera) -> str:
             if frame and frame.time_s not in times_s[-1:]:
                 times_s.append(frame.time_s)
             time.sleep(_POLL_S)
-    if len(times_s) < 2:
+    if frame is None or len(times_s) < 2:
         remedy = "Check its cable and camera.source, and that no other program holds it"
         raise InputError(camera.name, "delivers no video", remedy)
+    if is_covered(frame.read()):
+        remedy = "Take off the lens cap, and check that there is daylight"
+        raise InputError(camera.name, "delivers a black picture", remedy)
     # The median, so that a frame which this loop missed is not held against the camera.
     rate_hz, asked_hz = 1 / float(np.median(np.diff(times_s))), config.camera.rate_hz
     if rate_hz < max(_SHARE_OF_ASKED_RATE * asked_hz, _SLOWEST_HZ):
@@ -80,6 +86,7 @@ def listen_to_autopilot(config: Config) -> Heard:
             heard.has_attitude |= vehicle.is_streaming(now_s)
             heard.has_camera_attitude |= vehicle.has_reached(now_s - _GIMBAL_FRESH_S, config.mount)
             heard.review, heard.gnss = session.review, vehicle.gnss(now_s) or heard.gnss
+            heard.ned_from_gimbal = vehicle.gimbal_attitude(now_s)
             if heard.review and heard.has_attitude and heard.has_camera_attitude:
                 ends_s = min(ends_s, now_s + (0.0 if heard.gnss else _GNSS_WAIT_S))
     if heard.autopilot is None:

@@ -25,6 +25,7 @@ from onloc_edge.engines.tensorrt_engine import TensorRtEngine
 from onloc_edge.errors import InputError
 from onloc_edge.formats.camera_file import read_camera
 from onloc_edge.geometry.camera import Camera
+from onloc_edge.runtime.readiness import pointing_problem
 from onloc_edge.runtime.takeoff import TakeoffPoint, state_folder
 
 # JetPack 6.1, the first with TensorRT 10.3.
@@ -53,6 +54,7 @@ def doctor(engine: Path, area: Path, config: Path | None) -> Iterator[Finding]:
             "area": preflight.area,
             "camera": preflight.camera,
             "link": preflight.link,
+            "mount": preflight.mount,
             "parameters": preflight.parameters,
             "take-off": preflight.takeoff,
         }.items():
@@ -172,6 +174,14 @@ class _Preflight:
         self._heard = device_checks.listen_to_autopilot(config)
         return device_checks.check_telemetry(self._heard, str(config.link.url))
 
+    def mount(self) -> str:
+        mount = _needed(self._config, "config").mount
+        ned_from_gimbal = _needed(self._heard, "link").ned_from_gimbal if mount.gimbal else None
+        if problem := pointing_problem(mount, ned_from_gimbal):
+            remedy = "Point it down: mount.pitch_deg and a gimbal's pitch are -90 straight down"
+            raise InputError("the mount", problem, remedy)
+        return "the camera looks towards the ground"
+
     def parameters(self) -> str:
         review = _needed(self._heard, "link").review
         remedy = "Load the file for this output from deploy/params, and restart the autopilot"
@@ -190,7 +200,7 @@ class _Preflight:
         state = _SERVICE_STATE if os.access(_SERVICE_STATE, os.W_OK) else state_folder()
         place = TakeoffPoint(area, config.takeoff, state).find(gnss)
         if isinstance(place, str):
-            remedy = "Stand on the map with a GNSS fix, or write a takeoff entry for this sortie"
+            remedy = "Stand on the map with a GNSS fix, or write a right takeoff entry"
             raise InputError(area.path, f"has no take-off point ({place})", remedy)
         return f"{place.lat_deg:.6f}, {place.lon_deg:.6f}, on the map"
 

@@ -15,6 +15,7 @@ from onloc_edge.runtime.announcer import Announcer
 from onloc_edge.runtime.encoder import Encoder
 from onloc_edge.runtime.feeder import Feeder
 from onloc_edge.runtime.gnss_check import GnssCheck
+from onloc_edge.runtime.readiness import Readiness
 from onloc_edge.runtime.recorder import Recorder
 from onloc_edge.runtime.sortie import Sortie
 from onloc_edge.runtime.stream import Metronome, PositionStream
@@ -54,6 +55,7 @@ class Runtime:
         self._feeder = Feeder(config, camera, worker, self._sortie)
         self._stream, self._encoder = PositionStream(config.output.age_s), Encoder(config)
         self._metronome, self._announcer = Metronome(config.output.rate_hz), Announcer()
+        self._readiness = Readiness(config.mount, camera, takeoff)
         self.gnss_check, self._entry_check = GnssCheck(), GnssCheck()
         self._verdict: Verdict | None = None
         self._recording_problem: str | None = None
@@ -146,6 +148,10 @@ class Runtime:
             is_fix = verdict.status is Status.FIX
             self._announcer.state("map fix" if is_fix else "odometry only", not is_fix, now_s)
             return measured
+        is_waiting = sortie.is_parked and feeder.has_camera
+        if is_waiting and (fault := self._readiness.problem(self._session.vehicle, now_s)):
+            self._announcer.state(fault, True, now_s)
+            return None
         # With no camera the aircraft must not arm, and it will not while this is silent.
         held = sortie.report(now_s, self._output.age_s) if feeder.has_camera else None
         if held:
@@ -173,7 +179,7 @@ class Runtime:
         return None
 
     def _check_entry(self, point: Place, now_s: float) -> None:
-        """A mistyped entry may still lie on the map."""
+        """A fix that is too poor to void an entry can still cast doubt on it."""
         gnss, check = self._session.vehicle.gnss(now_s), self._entry_check
         if gnss and check.disagrees(now_s, point, gnss):
             text = f"GNSS and takeoff entry {check.gap_m:.0f} m apart"

@@ -10,6 +10,12 @@ _SIGMAS, _LASTING_S = 3.0, 2.0
 _MIN_GAP_M = 10.0
 
 
+def are_apart(one: Place, other: Place) -> bool:
+    """Whether two places are further apart than their sigmas allow."""
+    allowed_m = max(_MIN_GAP_M, _SIGMAS * math.hypot(one.sigma_m, other.sigma_m))
+    return one.distance_m(other) > allowed_m
+
+
 class GnssCheck:
     """Compares each position with the receiver's, and keeps the totals for a summary."""
 
@@ -23,7 +29,7 @@ class GnssCheck:
         self.gap_m = vision.distance_m(gnss)
         self._count, self._sum_m2 = self._count + 1, self._sum_m2 + self.gap_m**2
         self._worst_m = max(self._worst_m, self.gap_m)
-        is_apart = self.gap_m > max(_MIN_GAP_M, _SIGMAS * math.hypot(vision.sigma_m, gnss.sigma_m))
+        is_apart = are_apart(vision, gnss)
         self._apart_since_s = min(self._apart_since_s, time_s) if is_apart else math.inf
         return time_s - self._apart_since_s >= _LASTING_S
 

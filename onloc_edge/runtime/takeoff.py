@@ -1,5 +1,6 @@
 """Where a sortie starts: an entry made for it, or else GNSS. Either must lie on the map."""
 
+import logging
 import os
 import time
 from collections.abc import Callable
@@ -11,6 +12,9 @@ from onloc_edge.atomic import atomic_file
 from onloc_edge.autopilot.place import Place
 from onloc_edge.config import TakeoffEntry
 from onloc_edge.errors import InputError
+from onloc_edge.runtime.gnss_check import are_apart
+
+_log = logging.getLogger(__name__)
 
 # Time to walk back from the aircraft and do the checks.
 _ENTRY_LIFETIME_S = 1800.0
@@ -79,13 +83,14 @@ class TakeoffPoint:
                 raise PermissionError(13, "Permission denied", str(state))
             self._entry_problem = self._note(entry) or entry_problem(area, entry)
         self._is_marked = False
+        self._contradiction: str | None = None
 
     def find(self, gnss: Place | None) -> Place | str:
         """The point, for an aircraft that is landed and disarmed; or why there is none."""
         problem = "no GNSS and no takeoff entry"
         if entry := self._entry:
             if not (fault := self._entry_problem or self._age_problem(entry)):
-                return Place(entry.lat_deg, entry.lon_deg, entry.elevation_m, entry.sigma_m)
+                return self._unless_contradicted(entry, gnss)
             problem = f"takeoff entry is {fault}"
         if gnss is None:
             return problem
@@ -107,6 +112,26 @@ class TakeoffPoint:
             # A new name needs no room on a disk that has filled meanwhile.
             if self._note(self._entry) is None:
                 self._unspent.replace(self._spent)
+
+    def void(self, why: str) -> None:
+        """Give up an entry that was still good, in later processes too."""
+        self._entry_problem = self._entry_problem or why
+        try:
+            self.spend(has_flown=False)
+        except OSError as error:
+            _log.warning("the takeoff entry cannot be marked as void (%s): delete it", error)
+
+    def _unless_contradicted(self, entry: TakeoffEntry, gnss: Place | None) -> Place | str:
+        """A typing error and a spoofer look alike, so neither place is taken.
+
+        Only a fix that agrees lifts that. Losing the fix does not make the entry right.
+        """
+        place = Place(entry.lat_deg, entry.lon_deg, entry.elevation_m, entry.sigma_m)
+        if gnss and gnss.sigma_m <= _MAX_GNSS_SIGMA_M:
+            said = f"GNSS and takeoff entry {place.distance_m(gnss):.0f} m apart"
+            # The first figure is kept, so that the pilot is not told of each metre's change.
+            self._contradiction = (self._contradiction or said) if are_apart(place, gnss) else None
+        return self._contradiction or place
 
     def _note(self, entry: TakeoffEntry) -> str | None:
         """Note a new entry on disk, or say what the notes hold against it."""

@@ -13,6 +13,7 @@ from onloc_edge.deployment import device_checks, system
 from onloc_edge.deployment import doctor as doctor_module
 from onloc_edge.deployment.doctor import doctor
 from onloc_edge.formats.yaml_file import read_yaml, write_yaml
+from tests.runtime_bench import DARK, LIT, entry
 from tests.stand_in_autopilot import StandIn, State, serving
 
 
@@ -21,12 +22,16 @@ def rig(files, scene, tmp_path, monkeypatch):
     """A Jetson, a camera and an autopilot that are all in order, until a test spoils one."""
     home = Place(*scene.plane.geodetic_from_ne(0.0, 0.0), 100.0)
     rig = SimpleNamespace(files=files, autopilot=StandIn(home, lambda _: State()), rate_hz=30)
+    rig.picture = LIT
     rig.tools = {"nvpmodel": "NV Power Mode: MAXN_SUPER\n2\n", "systemctl": "inactive\n"}
     rig.config = read_yaml(files.config) | {"localizer": {"calibration": {"delay_s": 0.04}}}
     (tmp_path / "release").write_text("# R36 (release), REVISION: 4.4, GCID: 41062509")
 
+    def read():
+        return rig.picture
+
     def open_camera(settings, lens):
-        frames = (rig.rate_hz and Frame(n / rig.rate_hz, None) for n in itertools.count())
+        frames = (rig.rate_hz and Frame(n / rig.rate_hz, read) for n in itertools.count())
         return SimpleNamespace(name="csi://0", newest=frames.__next__, close=lambda: None)
 
     def run(engine=files.model):
@@ -53,7 +58,7 @@ def not_ok(findings):
 
 def test_a_board_in_order_passes_every_check(rig, toy_plan):
     findings = rig.run(toy_plan)
-    assert len(findings) == 13 and not_ok(findings) == {}
+    assert len(findings) == 14 and not_ok(findings) == {}
     assert "TensorRT 10.3.0 in fp16 on Orin" in findings["engine"]
     assert "30.0 Hz" in findings["camera"] and "MAXN_SUPER" in findings["power"]
 
@@ -76,6 +81,17 @@ def test_each_fault_is_found_in_one_run_with_its_remedy(rig, monkeypatch):
         ("take-off", "FAIL", "off the map"),
     ]:
         assert findings[name].startswith(outcome) and remedy in findings[name], findings[name]
+
+
+def test_a_lens_cap_a_skyward_mount_and_a_wrong_entry_each_fail(rig):
+    rig.picture, rig.config["mount"]["pitch_deg"] = DARK, 45
+    rig.config["takeoff"] = entry(datetime.now(), rig.autopilot.home.moved(70, 0))
+    findings = rig.run()
+    assert not_ok(findings) == {"kernels": "skip"} | dict.fromkeys(
+        ["camera", "mount", "take-off"], "FAIL"
+    )
+    assert "lens cap" in findings["camera"] and "sky" in findings["mount"]
+    assert "70 m apart" in findings["take-off"]
 
 
 def test_silent_devices_fail_and_an_entry_needs_no_link(rig, monkeypatch):

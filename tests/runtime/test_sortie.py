@@ -166,14 +166,6 @@ def test_an_entry_whose_use_cannot_be_noted_is_not_used(bench, monkeypatch):
     assert not flown.autopilot.positions and flown.said("disk")
 
 
-@pytest.mark.parametrize("error_m", [0, 70])
-def test_an_entry_that_gnss_contradicts_is_a_warning(bench, error_m):
-    flown = bench(takeoff=entry())
-    flown.autopilot.gnss_error_ne_m = (error_m, 0)
-    flown.run(5)
-    assert flown.said(f"GNSS and takeoff entry {error_m} m apart") == bool(error_m)
-
-
 @pytest.mark.parametrize("status", [Status.FIX, Status.ODOMETRY])
 def test_a_hover_over_a_valley_is_not_taken_for_a_landing(bench, status):
     flown = bench(lambda _: State(300, 0, 2))
