@@ -3,10 +3,10 @@ from importlib.util import find_spec
 import cv2
 import numpy as np
 import pytest
-import yaml
 from typer.testing import CliRunner
 
 from onloc_edge.cli import app
+from onloc_edge.formats.yaml_file import write_yaml
 
 collect_ignore_glob = [] if find_spec("torch") else ["test_*.py"]
 
@@ -86,7 +86,7 @@ def write_config(tiny_model, boxes_folder):
             "train": [{"kind": "boxes", "folder": str(boxes_folder), "regions": ["north"]}],
             "test": [{"kind": "boxes", "folder": str(boxes_folder), "regions": ["south"]}],
         }
-        path.write_text(yaml.safe_dump({k: v for k, v in (content | others).items() if v}))
+        write_yaml({k: v for k, v in (content | others).items() if v}, path)
         return path
 
     return write
