@@ -76,7 +76,7 @@ class StandIn:
         self.has_gnss, self.gnss_error_ne_m = "only-gps" not in params, (0.0, 0.0)
         self.muted, self.roll_rad, self.airframe = set(), 0.0, mavlink.MAV_TYPE_QUADROTOR
         self.positions, self.texts = deque(maxlen=5000), deque(maxlen=100)
-        self.violations, self.failsafe = [], None
+        self.violations, self.failsafe, self.sway_dps = [], None, 0.0
         self.is_armed, self._took_off_s, self._now_s = False, None, None
         self.reboot(None)
 
@@ -98,6 +98,12 @@ class StandIn:
         return (now.north_m - before.north_m) / interval_s, (
             now.east_m - before.east_m
         ) / interval_s
+
+    def _body_rates_rad_s(self, time_s, interval_s=0.02):
+        turn_deg = self.state(time_s).yaw_deg - self.state(time_s - interval_s).yaw_deg
+        rate = math.radians(math.remainder(turn_deg, 360)) / interval_s
+        sway = math.radians(self.sway_dps) * math.sin(math.tau * time_s)
+        return sway, rate * math.sin(self.roll_rad), rate * math.cos(self.roll_rad)
 
     def heard(self, kind="GPS_INPUT", since_s=-math.inf):
         return [
@@ -212,7 +218,9 @@ class StandIn:
             )
         if name == "ATTITUDE":
             yaw_rad = math.remainder(math.radians(state.yaw_deg), math.tau)
-            return mavlink.MAVLink_attitude_message(boot_ms, self.roll_rad, 0, yaw_rad, 0, 0, 0)
+            return mavlink.MAVLink_attitude_message(
+                boot_ms, self.roll_rad, 0, yaw_rad, *self._body_rates_rad_s(now_s)
+            )
         if name == "GLOBAL_POSITION_INT":
             # Its own estimate is absurd, so that any use of it shows.
             known, height_mm = int(self.origin is not None), round(state.height_m * 1e3)

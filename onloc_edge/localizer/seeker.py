@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from onloc_edge.area.area import Area
-from onloc_edge.engines.base import Engine
+from onloc_edge.embedding import Engine
 from onloc_edge.geometry.footprint import PATCH_SIDE_M
 from onloc_edge.localizer.estimator.estimator import Estimator
 from onloc_edge.localizer.integrity.contest import NEARBY_SIGMA_M, Contest
