@@ -19,7 +19,7 @@ from onloc_edge.flight.layout import (
     read_notes,
 )
 from onloc_edge.flight.retiming import observations_earlier
-from onloc_edge.formats.camera_file import read_camera
+from onloc_edge.formats.camera_file import read_camera, read_focal_sigma
 from onloc_edge.formats.image_file import image_size, read_image
 from onloc_edge.formats.table import Row, read_table
 from onloc_edge.geometry.camera import Camera
@@ -63,6 +63,8 @@ class Flight:
     settings: LocalizerSettings | None = None
     # The observations describe the moment this long before their `time_s`.
     shift_s: float = 0.0
+    # One relative sigma of the focal length; 0 for a calibrated lens.
+    focal_sigma: float = 0.0
 
     @classmethod
     def open(cls, path: Path) -> "Flight":
@@ -88,7 +90,15 @@ class Flight:
         if not notes.is_recording:
             _check_times(table, rows)
             _check_degrees(table, rows)
-        flight = cls(path, camera, frames, notes.takeoff_elevation_m, notes.localizer)
+        focal_sigma = read_focal_sigma(path / CAMERA_FILE)
+        flight = cls(
+            path,
+            camera,
+            frames,
+            notes.takeoff_elevation_m,
+            notes.localizer,
+            focal_sigma=focal_sigma,
+        )
         flight._check_first_image()
         return flight
 

@@ -45,6 +45,7 @@ class FlightWriter:
         takeoff_elevation_m: float | None = None,
         settings: LocalizerSettings | None = None,
         lossless: bool | None = None,
+        focal_sigma: float = 0.0,
     ) -> None:
         names = (FRAMES_FILE, CAMERA_FILE, NOTES_FILE, TRUTH_FILE, EVENTS_FILE, _IMAGE_FOLDER)
         if any((path / name).exists() for name in names):
@@ -54,7 +55,7 @@ class FlightWriter:
         self.frame_count = 0
         self._is_recording = notes.is_recording
         self._lossless = notes.is_recording if lossless is None else lossless
-        write_camera(camera, path / CAMERA_FILE)
+        write_camera(camera, path / CAMERA_FILE, focal_sigma)
         write_yaml(notes.model_dump(mode="json", exclude_none=True), path / NOTES_FILE)
         self.bytes_written = sum((path / name).stat().st_size for name in (CAMERA_FILE, NOTES_FILE))
         self._add_rows(FRAMES_FILE, FRAME_COLUMNS)
