@@ -3,8 +3,20 @@
 import numpy as np
 
 
-def write_video(path, seconds, rate_hz=10, created=None, size_px=(128, 72), pictures=None):
-    """Frame number n is a flat grey of 6 n (modulo 250), unless `pictures` are given."""
+def write_video(
+    path,
+    seconds,
+    rate_hz=10,
+    created=None,
+    size_px=(128, 72),
+    pictures=None,
+    turn_deg=0,
+    is_mirrored=False,
+):
+    """Frame number n is a flat grey of 6 n (modulo 250), unless `pictures` are given.
+
+    Players turn it clockwise by `turn_deg`.
+    """
     import av
 
     if pictures is None:
@@ -15,6 +27,8 @@ def write_video(path, seconds, rate_hz=10, created=None, size_px=(128, 72), pict
             container.metadata["creation_time"] = created
         stream = container.add_stream("mpeg4", rate=rate_hz, options={"qmin": "1", "qmax": "2"})
         stream.height, stream.width = pictures[0].shape[:2]
+        if turn_deg or is_mirrored:
+            stream.set_display_rotation(-turn_deg, hflip=is_mirrored)
         for picture in pictures:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, format="bgr24")))
         container.mux(stream.encode())

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from onloc_edge.importers.options import ImportOptions, MountAngles, RotationTag
+
 commands = typer.Typer()
 
 
@@ -14,15 +16,16 @@ def import_flight(
         list[Path],
         typer.Argument(
             help="A video and its log (DJI .SRT, ArduPilot .tlog or .bin, PX4 .ulg), or photos or"
-            " a folder of them. An .SRT beside the video is found by itself."
+            " a folder of them. Subtitles in the video or beside it are found by themselves."
         ),
     ],
     out: Annotated[Path, typer.Option(help="The flight folder to create.")],
     camera: Annotated[
-        Path | None, typer.Option(help="A ROS, OpenCV or Kalibr calibration of the lens.")
+        Path | None, typer.Option(help="A calibration of the lens, in any camera file.")
     ] = None,
     fov: Annotated[
-        float | None, typer.Option(help="Horizontal field of view in degrees, as a rough start.")
+        float | None,
+        typer.Option(help="Degrees of view across the stored frame, as a rough start."),
     ] = None,
     pitch: Annotated[
         float | None,
@@ -57,15 +60,30 @@ def import_flight(
         str | None,
         typer.Option(
             help="When the first frame was taken: seconds on the log's clock, or a time such as"
-            " 2025-06-01T14:03:22.5Z. By default, the video's own date."
+            " 2025-06-01T14:03:22.5Z. By default it is measured from the video's motion."
         ),
     ] = None,
     rate: Annotated[float, typer.Option(help="Frames to keep per second of video.")] = 2.0,
     width: Annotated[int, typer.Option(help="Wider frames are shrunk to this many pixels.")] = 1280,
+    rotation_tag: Annotated[
+        RotationTag | None,
+        typer.Option(
+            help="For footage that players turn: the angles describe the picture as played"
+            " (apply) or as stored (ignore)."
+        ),
+    ] = None,
+    mount: Annotated[
+        int | None, typer.Option(help="Which of a log's several gimbals held the camera.")
+    ] = None,
+    mount_angles: Annotated[
+        MountAngles | None,
+        typer.Option(
+            help="What the gimbal's roll and pitch count from, if the log leaves it open."
+        ),
+    ] = None,
 ) -> None:
     """Turn a video with its log, or tagged photos, into a flight folder for `replay`."""
     from onloc_edge.importers import import_flight as importer
-    from onloc_edge.importers.options import ImportOptions
 
     options = ImportOptions(
         camera_file=camera,
@@ -79,5 +97,8 @@ def import_flight(
         start=start,
         rate_hz=rate,
         max_width_px=width,
+        rotation_tag=rotation_tag,
+        mount=mount,
+        mount_angles=mount_angles,
     )
     typer.echo("\n".join(importer.import_flight(files, out, options)))

@@ -1,4 +1,4 @@
-"""Video files, decoded with each frame's own time. Rotation tags are ignored, as for images."""
+"""Video files, decoded with each frame's own time, and with their pixels as stored."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,8 +7,8 @@ from pathlib import Path
 
 import av
 import numpy as np
-from pydantic import TypeAdapter, ValidationError
-from pydantic.types import AwareDatetime
+from av.stream import Disposition
+from av.subtitles.subtitle import AssSubtitle
 
 from onloc_edge.errors import InputError
 from onloc_edge.formats.files import require_file
@@ -16,23 +16,30 @@ from onloc_edge.formats.image_file import MAX_IMAGE_PIXELS
 
 # A header may count a little more than the frames last; more than this is a truncated copy.
 _MAX_MISSING_S = 1.0
+_STILLS = Disposition.attached_pic | Disposition.timed_thumbnails | Disposition.still_image
 
 
 @dataclass(frozen=True)
 class Video:
-    """A video's header. `duration_s` and `created_unix_s` are None where it states none."""
+    """A video's header. `duration_s` is None where it states none."""
 
     path: Path
     width_px: int
     height_px: int
     duration_s: float | None
-    created_unix_s: float | None
+    # A pixel's width over its height.
+    pixel_aspect: float
+    # Players turn the frames this far clockwise, and may mirror them.
+    turn_deg: float
+    is_mirrored: bool
+    # The first frame's time on the file's clock.
+    _first_s: float
 
     @classmethod
     def open(cls, path: Path) -> "Video":
         """Read the header."""
         with _container(path) as container:
-            stream = container.streams.video[0]
+            stream = _footage(container)
             width_px, height_px = stream.codec_context.width, stream.codec_context.height
             if not 0 < width_px * height_px <= MAX_IMAGE_PIXELS:
                 raise InputError(
@@ -44,27 +51,28 @@ class Video:
             duration_s = container.duration / av.time_base if container.duration else None
             if stream.duration and stream.time_base:
                 duration_s = float(stream.duration * stream.time_base)
-            try:
-                created = container.metadata.get("creation_time")
-                created_unix_s = TypeAdapter(AwareDatetime).validate_python(created).timestamp()
-            except ValidationError:
-                created_unix_s = None
-        return cls(path, width_px, height_px, duration_s, created_unix_s)
+            if (first := next(container.decode(stream), None)) is None:
+                raise InputError(path, "holds no frame, or is damaged", "Copy it again")
+            shown = float(stream.sample_aspect_ratio or 1), -first.rotation, _is_mirrored(first)
+        return cls(path, width_px, height_px, duration_s, *shown, first.time or 0.0)
 
-    def frames(self, rate_hz: float) -> Iterator[tuple[float, np.ndarray]]:
+    def frames(self, rate_hz: float, shrink: int = 1) -> Iterator[tuple[float, np.ndarray]]:
         """Times from the first frame, and BGR pictures, thinned to at most `rate_hz`."""
-        first_s, time_s, last_slot = None, 0.0, -1
+        size_px = self.width_px // shrink, self.height_px // shrink
+        time_s, last_slot = 0.0, -1
         with _container(self.path) as container:
-            stream = container.streams.video[0]
+            stream = _footage(container)
             stream.thread_type = "AUTO"
             for frame in container.decode(stream):
                 if frame.time is None:
                     raise InputError(self.path, "has no frame times", "Put it in an MP4 or MKV")
-                first_s = frame.time if first_s is None else first_s
-                time_s = frame.time - first_s
+                time_s = frame.time - self._first_s
                 if (slot := int(time_s * rate_hz + 1e-6)) > last_slot:
                     last_slot = slot
-                    yield time_s, frame.to_ndarray(format="bgr24")
+                    yield (
+                        time_s,
+                        frame.reformat(*size_px, "bgr24", interpolation="AREA").to_ndarray(),
+                    )
             frame_s = 1 / float(stream.average_rate or 1)
         if self.duration_s and self.duration_s - time_s > frame_s + _MAX_MISSING_S:
             raise InputError(
@@ -72,6 +80,35 @@ class Video:
                 f"is cut short, at {time_s:.1f} s of {self.duration_s:.1f}",
                 "Copy it again from the camera",
             )
+
+    def subtitles(self) -> list[tuple[float, str]]:
+        """The cues of every text track, with their times from the first frame."""
+        cues = []
+        with _container(self.path) as container:
+            tracks = container.streams.subtitles
+            for packet in container.demux(tracks) if tracks else ():
+                if packet.pts is not None and packet.time_base:
+                    time_s = float(packet.pts * packet.time_base) - self._first_s
+                    texts = (cue for cue in packet.decode() if isinstance(cue, AssSubtitle))
+                    cues += [(time_s, cue.dialogue.decode(errors="replace")) for cue in texts]
+        return cues
+
+
+def _footage(container: "av.container.InputContainer") -> "av.VideoStream":
+    """The largest moving picture. Covers and previews are video streams too, and may come first."""
+    return max(
+        container.streams.video,
+        key=lambda stream: (
+            not stream.disposition & _STILLS and stream.frames != 1,
+            stream.codec_context.width * stream.codec_context.height,
+        ),
+    )
+
+
+def _is_mirrored(frame: av.VideoFrame) -> bool:
+    if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
+        return False
+    return bool(np.linalg.det(np.frombuffer(bytes(matrix), np.int32).reshape(3, 3)[:2, :2]) < 0)
 
 
 @contextmanager

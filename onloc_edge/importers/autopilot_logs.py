@@ -3,6 +3,7 @@
 import contextlib
 import io
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,11 +18,11 @@ from onloc_edge.errors import InputError
 from onloc_edge.formats.files import MEGABYTE, require_file
 from onloc_edge.geometry.attitude import angles_from_rotation
 from onloc_edge.importers.telemetry import (
+    Mount,
     Telemetry,
     Track,
     attitude_track,
     position_track,
-    rotation_at,
 )
 
 # Hours of flight at the default logging rates; the readers hold much of a log in memory.
@@ -37,6 +38,10 @@ _LEAP_SECONDS = 18
 _REBOOT_STEP_S = 5.0
 # Until it has a home, ArduPilot reports its height since power-up as the altitude.
 _MAX_ALTITUDE_GAP_M = 30.0
+# An airframe's rates change within this time, so slower samples say nothing of those between.
+_MAX_RATE_GAP_S = 0.3
+# ArduPilot's MNT1_TYPE for hobby servos, which have no sensor of their own.
+_SERVO_MOUNT = 1
 
 Samples = dict[str, list[tuple[float, ...]]]
 
@@ -47,7 +52,8 @@ def read_dataflash(path: Path) -> Telemetry:
     with _parsing(path, "an ArduPilot .bin log", 0, b"\xa3\x95"):
         log = DFReader.DFReader_binary(str(path))
         with contextlib.closing(log):
-            while message := log.recv_match(type=["ATT", "POS", "GPS", "CTUN", "MNT"]):
+            kinds = ["ATT", "POS", "GPS", "CTUN", "MNT", "IMU", "PARM"]
+            while message := log.recv_match(type=kinds):
                 _add_dataflash_message(rows, message.get_type(), message.to_dict())
     return _assemble(path, rows)
 
@@ -74,6 +80,7 @@ def read_ulog(path: Path) -> Telemetry:
 
     wanted = ["vehicle_attitude", "vehicle_global_position", "vehicle_local_position"]
     wanted += ["vehicle_gps_position", "vehicle_land_detected", "gimbal_device_attitude_status"]
+    wanted += ["vehicle_angular_velocity"]
     rows: Samples = defaultdict(list)
     with _parsing(path, "a PX4 .ulg log", 0, b"ULog"), path.open("rb") as file:
         topics = {t.name: t.data for t in ULog(file, wanted).data_list if t.multi_id == 0}
@@ -87,7 +94,10 @@ def read_ulog(path: Path) -> Telemetry:
         quaternion = ("q[0]", "q[1]", "q[2]", "q[3]")
         rows["body"] = [(t, *_angles_deg(q)) for t, *q in columns("vehicle_attitude", *quaternion)]
         for t, flags, *q in columns("gimbal_device_attitude_status", "device_flags", *quaternion):
-            rows["gimbal"].append((t, *_angles_deg(q), _yaw_is_from_north(int(flags))))
+            rows["gimbal"].append((t, *_angles_deg(q), _yaw_is_from_north(int(flags)), 1))
+        rows["rates"] = list(
+            columns("vehicle_angular_velocity", "xyz[0]", "xyz[1]", "xyz[2]")
+        ) or list(columns("vehicle_attitude", "rollspeed", "pitchspeed", "yawspeed"))
         rows["fused"] = list(columns("vehicle_global_position", "lat", "lon", "alt"))
         gnss = "vehicle_gps_position"
         # PX4 1.15 renamed these fields and changed their units.
@@ -125,13 +135,17 @@ def _parsing(path: Path, kind: str, offset: int, *signatures: bytes) -> Iterator
 
 
 def _add_dataflash_message(rows: Samples, kind: str, fields: dict[str, Any]) -> None:
-    if fields.get("I", 0) != 0:
+    if kind == "PARM":
+        return _add_parameter(rows, fields["Name"], fields["Value"])
+    if fields.get("I", 0) != 0 and kind != "MNT":
         return
     # Before 2015 the clock was TimeMS, which in GPS held the time of the week instead.
     is_old = "TimeUS" not in fields
     time_s = fields["T" if "T" in fields else "TimeMS"] / 1e3 if is_old else fields["TimeUS"] / 1e6
     if kind == "ATT":
         rows["body"].append((time_s, fields["Roll"], fields["Pitch"], fields["Yaw"]))
+    elif kind == "IMU":
+        rows["rates"].append((time_s, fields["GyrX"], fields["GyrY"], fields["GyrZ"]))
     elif kind == "POS":
         rows["fused"].append((time_s, fields["Lat"], fields["Lng"], fields["Alt"]))
         rows["height"].append((time_s, fields.get("RelHomeAlt", fields.get("RelAlt", math.nan))))
@@ -149,14 +163,19 @@ def _add_dataflash_message(rows: Samples, kind: str, fields: dict[str, Any]) -> 
             rows["unix"].append((time_s, unix_s - time_s))
     elif kind == "MNT" and "YawE" in fields:
         from_north = math.isfinite(fields["YawE"])
-        yaw_deg = fields["YawE" if from_north else "YawB"]
-        rows["gimbal"].append((time_s, fields["Roll"], fields["Pitch"], yaw_deg, from_north))
+        angles_deg = fields["Roll"], fields["Pitch"], fields["YawE" if from_north else "YawB"]
+        rows["gimbal"].append((time_s, *angles_deg, from_north, fields.get("I", 0) + 1))
+
+
+def _add_parameter(rows: Samples, name: str, value: float) -> None:
+    if mount := re.fullmatch(r"MNT(\d?)_TYPE", name):
+        rows["mount_type"].append((int(mount[1] or 1), value))
 
 
 def _aircraft_messages(path: Path) -> Iterator[tuple[float, Any]]:
     """What the first aircraft sent, with the time of receipt from the file's start."""
     kinds = {"ATTITUDE", "GLOBAL_POSITION_INT", "GPS_RAW_INT", "SYSTEM_TIME"}
-    gimbal_kinds = {"GIMBAL_DEVICE_ATTITUDE_STATUS", "MOUNT_ORIENTATION", "MOUNT_STATUS"}
+    others = {"GIMBAL_DEVICE_ATTITUDE_STATUS", "MOUNT_ORIENTATION", "MOUNT_STATUS", "PARAM_VALUE"}
     with contextlib.closing(mavutil.mavlogfile(str(path))) as log:
         # pymavlink would settle on the first packet's version; a MAVLink 2 parser reads both.
         log.first_byte = False
@@ -168,8 +187,9 @@ def _aircraft_messages(path: Path) -> Iterator[tuple[float, Any]]:
             kind, sender = message.get_type(), (message.get_srcSystem(), message.get_srcComponent())
             if autopilot is None and kind == "ATTITUDE":
                 autopilot = sender
+            # A ground station fetches the parameters first, before any attitude arrives.
             if (kind in kinds and sender == autopilot) or (
-                kind in gimbal_kinds and autopilot and sender[0] == autopilot[0]
+                kind in others and sender[0] == (autopilot or sender)[0]
             ):
                 yield message._timestamp - start_s, message
 
@@ -197,6 +217,9 @@ def _add_mavlink_message(rows: Samples, time_s: float, m: Any) -> None:
     kind = m.get_type()
     if kind == "ATTITUDE":
         rows["body"].append((time_s, *np.degrees([m.roll, m.pitch, m.yaw])))
+        rows["rates"].append((time_s, m.rollspeed, m.pitchspeed, m.yawspeed))
+    elif kind == "PARAM_VALUE":
+        _add_parameter(rows, m.param_id, m.param_value)
     elif kind == "GLOBAL_POSITION_INT":
         rows["fused"].append((time_s, m.lat / 1e7, m.lon / 1e7, m.alt / 1e3))
         rows["height"].append((time_s, m.relative_alt / 1e3))
@@ -205,11 +228,22 @@ def _add_mavlink_message(rows: Samples, time_s: float, m: Any) -> None:
     elif kind == "SYSTEM_TIME" and m.time_unix_usec:
         rows["unix"].append((time_s, m.time_unix_usec / 1e6 - time_s))
     elif kind == "GIMBAL_DEVICE_ATTITUDE_STATUS":
-        rows["gimbal"].append((time_s, *_angles_deg(m.q), _yaw_is_from_north(m.flags)))
+        rows["gimbal"].append(
+            (time_s, *_angles_deg(m.q), _yaw_is_from_north(m.flags), _mount_number(m))
+        )
     elif kind == "MOUNT_ORIENTATION":
-        rows["mount_orientation"].append((time_s, m.roll, m.pitch, m.yaw, False))
+        rows["mount_orientation"].append((time_s, m.roll, m.pitch, m.yaw, False, _mount_number(m)))
     elif kind == "MOUNT_STATUS":
         rows["old_mount"].append((time_s,))
+
+
+def _mount_number(message: Any) -> int:
+    """An autopilot names the gimbal that it speaks for. One that speaks itself is a component."""
+    named = getattr(message, "gimbal_device_id", 0)
+    component = named or message.get_srcComponent()
+    if mavlink.MAV_COMP_ID_GIMBAL2 <= component <= mavlink.MAV_COMP_ID_GIMBAL6:
+        return component - mavlink.MAV_COMP_ID_GIMBAL2 + 2
+    return 1 if component == mavlink.MAV_COMP_ID_GIMBAL else named or 1
 
 
 def _angles_deg(wxyz: list[float]) -> tuple[float, float, float]:
@@ -250,20 +284,13 @@ def _assemble(path: Path, rows: Samples) -> Telemetry:
     )
     if rows["unix"]:
         telemetry.unix_offset_s = float(np.median([offset_s for _, offset_s in rows["unix"]]))
-    _set_gimbal(telemetry, rows["gimbal"] or rows["mount_orientation"])
+    rates = Track.of(rows["rates"])
+    # Some bridges and simulators send zeros in place of rates.
+    if rates.values.any():
+        telemetry.body_rates_dps = Track(rates.times_s, np.degrees(rates.values), _MAX_RATE_GAP_S)
+    reports = np.array(rows["gimbal"] or rows["mount_orientation"], float).reshape(-1, 6)
+    servos = {number for number, kind in rows["mount_type"] if kind == _SERVO_MOUNT}
+    for number in np.unique(reports[:, 5]):
+        doubt = "a servo mount" if number in servos else None
+        telemetry.mounts[int(number)] = Mount(reports[reports[:, 5] == number, :5], body, doubt)
     return telemetry
-
-
-def _set_gimbal(telemetry: Telemetry, reports: list[tuple[float, ...]]) -> None:
-    """Take reports of time, roll, pitch, yaw, and whether that yaw is from north or the nose."""
-    if not np.nan_to_num([report[1:4] for report in reports]).any():
-        return telemetry.set_gimbal([report[:4] for report in reports])
-    samples = []
-    for time_s, roll_deg, pitch_deg, yaw_deg, from_north in reports:
-        if not from_north:
-            if (body := rotation_at(telemetry.ned_from_body, time_s)) is None:
-                continue
-            # A gimbal with no yaw axis points along the nose.
-            yaw_deg = float(np.nan_to_num(yaw_deg)) + angles_from_rotation(body)[2]
-        samples.append((time_s, roll_deg, pitch_deg, yaw_deg))
-    telemetry.set_gimbal(samples)

@@ -14,28 +14,29 @@ _HOW_TO_START = (
 )
 
 
-def footage_start_s(log: Telemetry, start: str | None, created_unix_s: float | None) -> float:
-    """The time of the first frame on the log's clock."""
-    if start is None and log.is_synchronised:
-        return 0.0
-    if start is None and created_unix_s is None:
-        raise InputError(
-            log.source, "cannot be lined up with footage that has no UTC time", _HOW_TO_START
-        )
-    if start is not None:
-        try:
-            start_s = float(start)
-        except ValueError:
-            created_unix_s = _unix_s(start)
-        else:
-            if math.isfinite(start_s):
-                return start_s
-            raise InputError("--start", f"{start} is not a time", _HOW_TO_START)
-    if log.unix_offset_s is None or created_unix_s is None:
-        raise InputError(
-            log.source, "has no UTC time in it", "Give --start in seconds on the log's clock"
-        )
-    return created_unix_s - log.unix_offset_s
+def stated_start_s(log: Telemetry, start: str) -> float:
+    """`--start` as a time on the log's clock."""
+    try:
+        start_s = float(start)
+    except ValueError:
+        unix_s = _unix_s(start)
+        if log.unix_offset_s is None:
+            raise InputError(
+                log.source, "has no UTC time in it", "Give --start in seconds on the log's clock"
+            ) from None
+        return unix_s - log.unix_offset_s
+    if not math.isfinite(start_s):
+        raise InputError("--start", f"{start} is not a time", _HOW_TO_START)
+    return start_s
+
+
+def not_lined_up(log: Telemetry, log_span_s: tuple[float, float], why: str) -> InputError:
+    """The error for footage whose place in the log cannot be measured."""
+    return InputError(
+        log.source,
+        f"covers {describe_span(log, log_span_s)}, but cannot be lined up with the footage: {why}",
+        _HOW_TO_START,
+    )
 
 
 def no_overlap(

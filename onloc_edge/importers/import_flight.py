@@ -1,7 +1,8 @@
 """`import-flight`: footage and its log in, a flight folder out."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -12,15 +13,15 @@ from onloc_edge.atomic import atomic_folder
 from onloc_edge.errors import InputError
 from onloc_edge.flight.writer import FlightWriter
 from onloc_edge.formats.files import require_file
-from onloc_edge.formats.image_file import IMAGE_SUFFIXES, VIDEO_SUFFIXES, list_images, read_image
-from onloc_edge.formats.video_file import Video
+from onloc_edge.formats.image_file import IMAGE_SUFFIXES, VIDEO_SUFFIXES, list_images
 from onloc_edge.geometry.camera import Camera
 from onloc_edge.importers.autopilot_logs import read_dataflash, read_tlog, read_ulog
-from onloc_edge.importers.clock import describe_span, footage_start_s, no_overlap
-from onloc_edge.importers.dji_subtitles import read_subtitles
-from onloc_edge.importers.lens import choose_camera
+from onloc_edge.importers.clock import describe_span, no_overlap, not_lined_up, stated_start_s
+from onloc_edge.importers.dji_subtitles import embedded_telemetry, read_subtitles
+from onloc_edge.importers.footage import Footage, open_photos, open_video, stored_roll_deg
+from onloc_edge.importers.lens import choose_lens, choose_zoom, is_at_zoom
+from onloc_edge.importers.motion_match import measured_start_s
 from onloc_edge.importers.options import ImportOptions
-from onloc_edge.importers.photos import factory_camera, photo_telemetry, read_photos
 from onloc_edge.importers.pointing import Pointing
 from onloc_edge.importers.telemetry import Telemetry
 from onloc_edge.observation import Observation
@@ -31,70 +32,92 @@ LOG_READERS: dict[str, Callable[[Path], Telemetry]] = {
     ".bin": read_dataflash,
     ".ulg": read_ulog,
 }
-
-
-@dataclass(frozen=True)
-class _Footage:
-    """A video or a run of photos, timed from its first frame."""
-
-    size_px: tuple[int, int]
-    duration_s: float | None
-    frames: Iterator[tuple[float, np.ndarray]]
-    frame_count: int | None
-    created_unix_s: float | None = None
-    factory_camera: Camera | None = None
-    tags: Telemetry | None = None
+_ZOOMED = "the lens zooms during the video, and a flight has one lens"
 
 
 def import_flight(files: Sequence[Path], out: Path, options: ImportOptions) -> list[str]:
     """Write the flight folder `out`. Returns a summary, then each thing that was assumed."""
+    footage, log = _open(files, options)
+    roll_deg = stored_roll_deg(footage, options)
+    pointing = Pointing(log, options, roll_deg)
+    tags = footage.tags or log
+    zoom = choose_zoom(tags.zoom, options)
+    lens = choose_lens(footage, tags, zoom, options)
+    camera = lens.camera
+    if camera.width_px > options.max_width_px:
+        height_px = round(camera.height_px * options.max_width_px / camera.width_px)
+        camera = camera.resized(options.max_width_px, height_px)
+    notes = [lens.note, *log.notes, *pointing.notes]
+    if roll_deg:
+        notes.append(f"Frames stay as stored, and the rotation tag adds {roll_deg:g}° of roll.")
+
+    observations, places, left_out = [], [], Counter[str]()
+    with atomic_folder(out) as draft:
+        start_s = _start_s(footage, log, pointing, lens.camera, options)
+        if options.start is None and not log.is_synchronised:
+            notes.append(f"The video's motion puts its start at {start_s:.2f} s in the log.")
+        span_s = (start_s, start_s + (np.inf if footage.duration_s is None else footage.duration_s))
+        if span_s[1] < pointing.span_s[0] or span_s[0] > pointing.span_s[1]:
+            raise no_overlap(log, pointing.span_s, span_s)
+        writer = FlightWriter(
+            draft, camera, options.takeoff_elevation_m, focal_sigma=lens.focal_sigma
+        )
+        progress = tqdm(footage.frames, "frames", footage.frame_count, leave=False, disable=None)
+        for time_s, frame_bgr in progress:
+            if (observation := pointing.observation(start_s + time_s)) is None:
+                left_out["the log has no height or attitude for them"] += 1
+            elif not is_at_zoom(tags.zoom, zoom, start_s + time_s):
+                left_out[_ZOOMED] += 1
+            else:
+                size_px = (camera.width_px, camera.height_px)
+                frame_bgr = cv2.resize(frame_bgr, size_px, interpolation=cv2.INTER_AREA)
+                observations.append(replace(observation, time_s=round(time_s, 6)))
+                places.append(pointing.truth(start_s + time_s))
+                writer.add(frame_bgr, observations[-1], places[-1])
+        if not observations and left_out[_ZOOMED]:
+            raise InputError(footage.path, f"gives no frame: {_ZOOMED}", "Raise --rate")
+        if not observations:
+            raise no_overlap(log, pointing.span_s, span_s)
+        if options.yaw_from_course and all(o.yaw_deg is None for o in observations):
+            raise InputError(
+                log.source,
+                "has no course to take: no frame lies on a straight leg flown faster than 5 m/s",
+                "Leave out --yaw-from-course",
+            )
+    notes += [f"{count} frames are left out: {why}." for why, count in left_out.items()]
+    return [_summary(out, camera, observations), _truth_note(log, places), *notes]
+
+
+def _open(files: Sequence[Path], options: ImportOptions) -> tuple[Footage, Telemetry]:
     videos, photos, logs = _sort_files(files)
     log = LOG_READERS[logs[0].suffix.lower()](logs[0]) if logs else None
     if log and not videos and not photos:
         raise _log_alone(log)
-    footage = _open_video(videos[0], options.rate_hz) if videos else _open_photos(photos)
+    footage = open_video(videos[0], options.rate_hz) if videos else open_photos(photos)
+    if log is None and footage.video:
+        log = embedded_telemetry(footage.path, footage.video.subtitles())
     if (log := log or footage.tags) is None:
         raise InputError(
-            videos[0],
-            "comes with no log, and has no .SRT beside it",
+            footage.path,
+            "comes with no log, and has no telemetry in it and no .SRT beside it",
             "Name its .SRT, .tlog, .bin or .ulg as well",
         )
-    pointing = Pointing(log, options)
-    start_s = footage_start_s(log, options.start, footage.created_unix_s)
-    span_s = (start_s, start_s + (np.inf if footage.duration_s is None else footage.duration_s))
-    if span_s[1] < pointing.span_s[0] or span_s[0] > pointing.span_s[1]:
-        raise no_overlap(log, pointing.span_s, span_s)
-    camera, lens_note = choose_camera(
-        footage.size_px, options, footage.factory_camera, (footage.tags or log).focal_35mm
-    )
-    if camera.width_px > options.max_width_px:
-        height_px = round(camera.height_px * options.max_width_px / camera.width_px)
-        camera = camera.resized(options.max_width_px, height_px)
+    return footage, log
 
-    notes = [lens_note, *log.notes, *pointing.notes]
-    if options.start is None and not log.is_synchronised:
-        notes.append(
-            f"The video's own clock puts its start at {start_s:.1f} s in the log. Such clocks are"
-            " often seconds off: check against the take-off, and correct it with --start."
-        )
-    observations, places, left_out = [], [], 0
-    with atomic_folder(out) as draft:
-        writer = FlightWriter(draft, camera, options.takeoff_elevation_m)
-        progress = tqdm(footage.frames, "frames", footage.frame_count, leave=False, disable=None)
-        for time_s, frame_bgr in progress:
-            if (observation := pointing.observation(start_s + time_s)) is None:
-                left_out += 1
-                continue
-            size_px = (camera.width_px, camera.height_px)
-            frame_bgr = cv2.resize(frame_bgr, size_px, interpolation=cv2.INTER_AREA)
-            observations.append(replace(observation, time_s=round(time_s, 6)))
-            places.append(pointing.truth(start_s + time_s))
-            writer.add(frame_bgr, observations[-1], places[-1])
-        if not observations:
-            raise no_overlap(log, pointing.span_s, span_s)
-    if left_out:
-        notes.append(f"{left_out} frames are left out: the log has no height or attitude for them.")
-    return [_summary(out, camera, observations), _truth_note(log, places), *notes]
+
+def _start_s(
+    footage: Footage, log: Telemetry, pointing: Pointing, camera: Camera, options: ImportOptions
+) -> float:
+    """The time of the first frame on the log's clock. A file's date is too rough to give it."""
+    if options.start is not None:
+        return stated_start_s(log, options.start)
+    if log.is_synchronised:
+        return 0.0
+    if footage.video is None:
+        raise not_lined_up(log, pointing.span_s, "photos show no motion to compare")
+    if (start_s := measured_start_s(footage.video, camera, pointing)) is None:
+        raise not_lined_up(log, pointing.span_s, "the video's motion fits no one moment of it")
+    return start_s
 
 
 def _sort_files(files: Sequence[Path]) -> tuple[list[Path], list[Path], list[Path]]:
@@ -122,25 +145,6 @@ def _sort_files(files: Sequence[Path]) -> tuple[list[Path], list[Path], list[Pat
         beside = (videos[0].with_suffix(suffix) for suffix in (".SRT", ".srt"))
         logs = [path for path in beside if path.exists()][:1]
     return videos, photos, logs
-
-
-def _open_video(path: Path, rate_hz: float) -> _Footage:
-    video = Video.open(path)
-    count = round(video.duration_s * rate_hz) if video.duration_s else None
-    size_px = (video.width_px, video.height_px)
-    return _Footage(size_px, video.duration_s, video.frames(rate_hz), count, video.created_unix_s)
-
-
-def _open_photos(paths: list[Path]) -> _Footage:
-    photos = read_photos(paths)
-    return _Footage(
-        photos[0].size_px,
-        photos[-1].time_s,
-        ((photo.time_s, read_image(photo.path)) for photo in photos),
-        len(photos),
-        factory_camera=factory_camera(photos[0]),
-        tags=photo_telemetry(photos),
-    )
 
 
 def _log_alone(log: Telemetry) -> InputError:

@@ -2,9 +2,24 @@
 
 import math
 from dataclasses import dataclass
+from enum import Enum
 from pathlib import Path
 
 from onloc_edge.errors import InputError
+
+
+class RotationTag(str, Enum):
+    """Whether angles describe the picture as players turn it, or as it is stored."""
+
+    APPLY = "apply"
+    IGNORE = "ignore"
+
+
+class MountAngles(str, Enum):
+    """What a gimbal counts its roll and pitch from."""
+
+    AIRFRAME = "airframe"
+    HORIZON = "horizon"
 
 
 @dataclass(frozen=True)
@@ -22,6 +37,9 @@ class ImportOptions:
     start: str | None = None
     rate_hz: float = 2.0
     max_width_px: int = 1280
+    rotation_tag: RotationTag | None = None
+    mount: int | None = None
+    mount_angles: MountAngles | None = None
 
     def __post_init__(self) -> None:
         for flag, value, low, high in (
@@ -42,5 +60,11 @@ class ImportOptions:
             )
         if self.camera_file and self.fov_deg is not None:
             raise InputError("--fov", "describes the lens, as --camera does", "Give one of them")
+        if self.pitch_deg is not None and (self.mount, self.mount_angles) != (None, None):
+            raise InputError(
+                "--pitch",
+                "replaces the angles of the log's mount",
+                "Leave it out, or --mount and --mount-angles",
+            )
         if self.yaw_from_course and self.yaw_deg is not None:
             raise InputError("--yaw", "contradicts --yaw-from-course", "Give one of them")

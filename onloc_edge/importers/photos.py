@@ -13,16 +13,29 @@ from PIL import ExifTags, Image
 
 from onloc_edge.errors import InputError
 from onloc_edge.formats.image_file import open_image
-from onloc_edge.geometry.camera import Camera
-from onloc_edge.importers.telemetry import Telemetry, Track, position_track
 
 # GDAL keeps a photo's EXIF in this TIFF tag, as XML.
 _GDAL_METADATA = 42112
+# Each with the tag that holds its fraction of a second, from the most trustworthy on.
+_TIME_TAGS = {
+    "DateTimeOriginal": "SubsecTimeOriginal",
+    "DateTimeDigitized": "SubsecTimeDigitized",
+    "CreateDate": "SubsecTime",
+    "DateTime": "SubsecTime",
+}
+_TIME = re.compile(r"(\d{4})[-:](\d\d)[-:](\d\d)[ T](\d\d):(\d\d):(\d\d)(?:\.(\d+))?")
+_NUMBER = re.compile(r"([-+]?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)(?:/(\d+))?")
+# Pix4D's tags, which senseFly and many other makers write.
+_SURVEY_NAMESPACE = re.compile(r"(pix4d|sensefly)\.com", re.IGNORECASE)
+_LENS_TAGS = ("Model", "FocalLength", "FocalLengthIn35mmFilm")
 
 
 @dataclass(frozen=True)
 class Photo:
-    """A photo's size, its time on the camera's clock, and its tags as text by their bare names."""
+    """A photo's size, its time on the camera's clock, and its tags as text by their bare names.
+
+    A field of an XMP structure is named `Structure/Field`, and Pix4D's tags `Camera:Name`.
+    """
 
     path: Path
     size_px: tuple[int, int]
@@ -30,13 +43,19 @@ class Photo:
     tags: dict[str, str]
 
     def numbers(self, name: str) -> list[float]:
-        """All the numbers in a tag."""
+        """All the numbers in a tag. XMP writes some as fractions."""
         text = self.tags.get(name, "").rpartition(";")[2]
-        return [float(n) for n in re.findall(r"[-+]?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?", text)]
+        return [float(a) / (float(b or 1) or math.nan) for a, b in _NUMBER.findall(text)]
 
-    def number(self, name: str) -> float:
-        """A tag's one number, or NaN."""
-        return next(iter(self.numbers(name)), math.nan)
+    def number(self, *names: str) -> float:
+        """The one number of the first of these tags that has any, or NaN."""
+        return next((number for name in names for number in self.numbers(name)), math.nan)
+
+    @property
+    def digital_zoom(self) -> float:
+        """1 for none, which cameras also write as 0 or 0/0."""
+        ratio = self.number("DigitalZoomRatio", "Camera:DigitalZoomRatio")
+        return ratio if ratio > 1 else 1.0
 
     def degrees(self, name: str) -> float:
         """An EXIF latitude or longitude, signed, or NaN."""
@@ -48,11 +67,12 @@ class Photo:
 
 def read_photos(paths: Sequence[Path]) -> list[Photo]:
     """The photos in the order taken, timed from the first."""
-    photos = sorted(map(_read_photo, paths), key=lambda photo: (photo.time_s, photo.path.name))
+    photos = _timed([_read_photo(path) for path in paths])
+    photos.sort(key=lambda photo: (photo.time_s, photo.path.name))
     first = photos[0]
     for photo in photos:
-        if photo.size_px != first.size_px or any(
-            photo.tags.get(name) != first.tags.get(name) for name in ("Model", "FocalLength")
+        if (photo.size_px, photo.digital_zoom) != (first.size_px, first.digital_zoom) or any(
+            photo.tags.get(name) != first.tags.get(name) for name in _LENS_TAGS
         ):
             raise InputError(
                 photo.path,
@@ -70,66 +90,41 @@ def read_photos(paths: Sequence[Path]) -> list[Photo]:
     return timed
 
 
-def photo_telemetry(photos: Sequence[Photo]) -> Telemetry:
-    """The photos' own positions, heights and gimbal angles. No photo borrows a neighbour's."""
-
-    def samples(*names: str) -> list[list[float]]:
-        return [[photo.time_s, *map(photo.number, names)] for photo in photos]
-
-    places = [(p.time_s, p.degrees("GPSLatitude"), p.degrees("GPSLongitude")) for p in photos]
-    altitudes = [
-        (p.time_s, p.number("GPSAltitude") * (-1 if _is_below_sea_level(p) else 1)) for p in photos
-    ]
-    focal_35mm = photos[0].number("FocalLengthIn35mmFilm")
-    telemetry = Telemetry(
-        photos[0].path,
-        position=position_track(places),
-        rel_alt_m=Track.of(samples("RelativeAltitude")),
-        unreferenced_alt_m=Track.of(altitudes),
-        is_synchronised=True,
-        focal_35mm=focal_35mm if focal_35mm > 0 else None,
-    )
-    telemetry.set_gimbal(samples("GimbalRollDegree", "GimbalPitchDegree", "GimbalYawDegree"))
-    for name in ("position", "rel_alt_m", "unreferenced_alt_m", "ned_from_gimbal"):
-        setattr(telemetry, name, replace(getattr(telemetry, name), max_gap_s=0.0))
-    return telemetry
-
-
-def factory_camera(photo: Photo) -> Camera | None:
-    """The calibration that DJI's survey cameras write into photos they have not undistorted."""
-    values = photo.numbers("DewarpData")
-    width_px, height_px = (2 * photo.number(f"CalibratedOpticalCenter{axis}") for axis in "XY")
-    if len(values) != 9 or photo.number("DewarpFlag") != 0 or not min(width_px, height_px) > 0:
-        return None
-    fx_px, fy_px, right_px, down_px, *distortion = values
-    cx_px, cy_px = (width_px - 1) / 2 + right_px, (height_px - 1) / 2 + down_px
-    return Camera(
-        round(width_px), round(height_px), fx_px, fy_px, cx_px, cy_px, "pinhole", tuple(distortion)
-    )
-
-
-def _is_below_sea_level(photo: Photo) -> bool:
-    return "1" in photo.tags.get("GPSAltitudeRef", "")
-
-
 def _read_photo(path: Path) -> Photo:
     with open_image(path) as image:
         try:
-            tags = _xmp_tags(image) | _exif_tags(image)
+            return Photo(path, image.size, 0.0, _xmp_tags(image) | _exif_tags(image))
         except (ElementTree.ParseError, DefusedXmlException) as error:
             raise InputError(path, f"has damaged tags ({error})", "Copy it again") from error
-        size_px = image.size
+
+
+def _timed(photos: list[Photo]) -> list[Photo]:
+    """By the first tag that all of them have, since tags differ in their time zone."""
+    for name, fraction in _TIME_TAGS.items():
+        times_s = [_time_s(photo, name, fraction) for photo in photos]
+        if all(map(math.isfinite, times_s)):
+            return [replace(p, time_s=t) for p, t in zip(photos, times_s, strict=True)]
+    poorest = min(photos, key=lambda photo: len(photo.tags.keys() & _TIME_TAGS))
+    raise InputError(
+        poorest.path,
+        "has no EXIF time of capture",
+        "Use the camera's own files; editors and messengers strip their tags",
+    )
+
+
+def _time_s(photo: Photo, name: str, fraction_name: str) -> float:
+    # An editor's export has only the time of saving, and names no camera.
+    if name == "DateTime" and not photo.tags.get("Make"):
+        return math.nan
+    if not (written := _TIME.match(photo.tags.get(name, ""))):
+        return math.nan
+    year, month, day, hours, minutes, seconds = map(int, written.groups()[:6])
     try:
-        taken = datetime.strptime(tags.get("DateTimeOriginal", ""), "%Y:%m:%d %H:%M:%S")
-    except ValueError as error:
-        raise InputError(
-            path,
-            "has no EXIF time of capture",
-            "Use the camera's own files; editors and messengers strip their tags",
-        ) from error
-    fraction = re.sub(r"\D", "", tags.get("SubsecTimeOriginal", ""))
-    time_s = taken.replace(tzinfo=timezone.utc).timestamp() + float(f"0.{fraction}0")
-    return Photo(path, size_px, time_s, tags)
+        taken = datetime(year, month, day, hours, minutes, seconds, tzinfo=timezone.utc)
+    except ValueError:
+        return math.nan
+    fraction = written[7] or re.sub(r"\D", "", photo.tags.get(fraction_name, ""))
+    return taken.timestamp() + float(f"0.{fraction}0")
 
 
 def _exif_tags(image: Image.Image) -> dict[str, str]:
@@ -153,7 +148,20 @@ def _xmp_tags(image: Image.Image) -> dict[str, str]:
     """The camera writes values as attributes; editors rewrite them as elements."""
     packet = re.search(rb"<rdf:RDF.*</rdf:RDF>", image.info.get("xmp", b""), re.DOTALL)
     tags = {}
-    for element in ElementTree.fromstring(packet[0]).iter() if packet else ():
-        for name, value in [*element.attrib.items(), (element.tag, element.text or "")]:
-            tags[name.rpartition("}")[2]] = value.strip()
+    waiting = [("", ElementTree.fromstring(packet[0]))] if packet else []
+    for inside, element in waiting:
+        if name := _xmp_name(element.tag):
+            tags[inside + name] = (element.text or "").strip()
+            inside = f"{name}/"
+        for key, value in element.attrib.items():
+            tags[inside + _xmp_name(key)] = value.strip()
+        waiting += [(inside, child) for child in element]
     return tags
+
+
+def _xmp_name(qualified: str) -> str:
+    """Empty for RDF's own scaffolding."""
+    namespace, _, name = qualified.rpartition("}")
+    if name in ("RDF", "Description"):
+        return ""
+    return f"Camera:{name}" if _SURVEY_NAMESPACE.search(namespace) else name

@@ -4,11 +4,16 @@ import math
 from dataclasses import replace
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from onloc_edge.errors import InputError
-from onloc_edge.geometry.attitude import angles_from_rotation, rotation_from_angles, wrap_deg
-from onloc_edge.geometry.plane import distance_m
+from onloc_edge.geometry.attitude import (
+    angles_from_rotation,
+    rotation_from_angles,
+    vector_between_rad,
+    wrap_deg,
+)
+from onloc_edge.importers.course import course_deg
+from onloc_edge.importers.mounts import mount_attitudes
 from onloc_edge.importers.options import ImportOptions
 from onloc_edge.importers.telemetry import Telemetry, Track, rotation_at
 from onloc_edge.observation import Observation
@@ -17,21 +22,35 @@ from onloc_edge.observation import Observation
 _STATED_TILT_SIGMA_DEG = 2.0
 # A multirotor or a plane crabs about this much in a wind.
 _COURSE_SIGMA_DEG = 10.0
-# Slower than this, the course says little of where the nose points.
-_MIN_COURSE_SPEED_MPS = 5.0
-_COURSE_HALF_SPAN_S = 1.0
+# A gimbal that follows the nose lags it by about this much in a turn.
+_NOSE_SIGMA_DEG = 5.0
+# Below this pitch, roll and yaw are one turn, and the top of the picture gives the heading.
+_STEEP_PITCH_DEG = -80.0
 _RATE_HALF_SPAN_S = 0.05
 
 
 class Pointing:
-    """Settles where each value comes from, and refuses what would have to be guessed."""
+    """Settles where each value comes from, and refuses what would have to be guessed.
 
-    def __init__(self, telemetry: Telemetry, options: ImportOptions) -> None:
+    The stored frames are rolled by `stored_roll_deg` from the picture that the angles describe.
+    """
+
+    def __init__(
+        self, telemetry: Telemetry, options: ImportOptions, stored_roll_deg: float = 0.0
+    ) -> None:
         self._log, self._options = telemetry, options
         self.notes: list[str] = []
         self._height_m = self._choose_height()
         # With an autopilot's log, stated angles describe a mount and stand in for any gimbal's.
         self._is_mounted = bool(telemetry.ned_from_body) and options.pitch_deg is not None
+        self._gimbal = telemetry.ned_from_gimbal
+        if telemetry.mounts and options.pitch_deg is None:
+            self._gimbal = mount_attitudes(telemetry, options)
+        self._has_own_yaw = self._is_mounted or (bool(self._gimbal) and telemetry.has_gimbal_yaw)
+        self._shown_from_stored = rotation_from_angles(stored_roll_deg, 0, 0)
+        self._body_from_shown = rotation_from_angles(
+            options.roll_deg or 0.0, options.pitch_deg or 0.0, options.yaw_deg or 0.0
+        )
         self._check_angles()
 
     @property
@@ -41,24 +60,40 @@ class Pointing:
 
     def observation(self, time_s: float) -> Observation | None:
         """The state at a time on the log's clock, or None where the log has a gap."""
-        height_m, angles = self._height_m.at(time_s), self._angles_deg(time_s)
-        if height_m is None or angles is None:
+        height_m, logged = self.height_m(time_s), self._logged(time_s)
+        if height_m is None or logged is None:
             return None
-        roll_deg, pitch_deg, yaw_deg = (a if a is None else round(a, 3) + 0.0 for a in angles)
-        assert roll_deg is not None and pitch_deg is not None
-        alt_m = self._log.alt_m.at(time_s) if self._options.takeoff_elevation_m is None else None
-        is_stated = self._options.pitch_deg is not None
+        level_from_camera, heading_deg = logged
+        options, yaw_sigma_deg = self._options, None
+        if options.yaw_from_course:
+            heading_deg, yaw_sigma_deg = course_deg(self._log.position, time_s), _COURSE_SIGMA_DEG
+        elif not self._has_own_yaw and options.yaw_deg is None and heading_deg is not None:
+            yaw_sigma_deg = _NOSE_SIGMA_DEG
+        roll_deg, pitch_deg, yaw_deg = angles_from_rotation(level_from_camera)
+        alt_m = self._log.alt_m.at(time_s) if options.takeoff_elevation_m is None else None
         return Observation(
             time_s,
-            round(float(height_m[0]), 3),
-            roll_deg,
-            pitch_deg,
-            yaw_deg,
+            round(height_m, 3),
+            round(roll_deg, 3) + 0.0,
+            round(pitch_deg, 3) + 0.0,
+            None if heading_deg is None else round(round(yaw_deg + heading_deg, 3) % 360, 3),
             alt_m=None if alt_m is None else round(float(alt_m[0]), 3),
-            tilt_sigma_deg=_STATED_TILT_SIGMA_DEG if is_stated else None,
-            yaw_sigma_deg=_COURSE_SIGMA_DEG if self._options.yaw_from_course else None,
+            tilt_sigma_deg=None if options.pitch_deg is None else _STATED_TILT_SIGMA_DEG,
+            yaw_sigma_deg=yaw_sigma_deg,
             angular_rate_dps=self._angular_rate_dps(time_s),
+            **self._gyro_rates_dps(time_s),
         )
+
+    def ned_from_camera(self, time_s: float) -> np.ndarray | None:
+        """The (3, 3) attitude by the log's own heading, or facing north if it has none."""
+        if (logged := self._logged(time_s)) is None:
+            return None
+        return rotation_from_angles(0, 0, logged[1] or 0.0) @ logged[0]
+
+    def height_m(self, time_s: float) -> float | None:
+        """Above take-off."""
+        height_m = self._height_m.at(time_s)
+        return None if height_m is None else float(height_m[0])
 
     def truth(self, time_s: float) -> tuple[float, float] | None:
         """Latitude and longitude at a time, or None."""
@@ -94,7 +129,7 @@ class Pointing:
 
     def _check_angles(self) -> None:
         log, options = self._log, self._options
-        if options.pitch_deg is None and not log.ned_from_gimbal:
+        if options.pitch_deg is None and not self._gimbal:
             remedy = "Give the camera's --pitch, such as -45, or -90 for straight down"
             if log.ned_from_body:
                 remedy += ", and --gimbal if it was stabilised"
@@ -110,53 +145,69 @@ class Pointing:
             if not log.position:
                 raise InputError(log.source, "has no position", "Leave out --yaw-from-course")
             self.notes.append("Yaw is the GNSS course, so results are not free of GNSS.")
-        elif not (log.ned_from_gimbal or log.ned_from_body) and options.yaw_deg is None:
+        elif self._has_own_yaw or options.yaw_deg is not None:
+            return
+        elif log.heading_deg:
+            self.notes.append("Yaw is the airframe's heading, which the gimbal follows.")
+        else:
             self.notes.append(
                 f"{log.source.name} has no heading, so yaw is blank and the first fix is slower."
                 " If the drone flew nose first, --yaw-from-course fills it in."
             )
 
-    def _angles_deg(self, time_s: float) -> tuple[float, float, float | None] | None:
-        options = self._options
-        yaw_deg: float | None
-        if self._log.ned_from_body or self._log.ned_from_gimbal:
-            if (rotation := self._logged_rotation(time_s)) is None:
-                return None
-            roll_deg, pitch_deg, yaw_deg = angles_from_rotation(rotation)
-        else:
-            roll_deg, pitch_deg, yaw_deg = 0.0, 0.0, None
-        if not self._is_mounted:
-            roll_deg = roll_deg if options.roll_deg is None else options.roll_deg
-            pitch_deg = pitch_deg if options.pitch_deg is None else options.pitch_deg
-            yaw_deg = yaw_deg if options.yaw_deg is None else options.yaw_deg % 360
-        return roll_deg, pitch_deg, self._course_deg(time_s) if options.yaw_from_course else yaw_deg
+    def _logged(self, time_s: float) -> tuple[np.ndarray, float | None] | None:
+        """The (3, 3) attitude in level axes along the heading, and that heading if it is known.
 
-    def _logged_rotation(self, time_s: float) -> np.ndarray | None:
-        if not self._is_mounted:
-            return rotation_at(self._log.ned_from_gimbal, time_s)
+        Kept apart so that another heading can replace it, whatever the pitch.
+        """
+        found = self._on_mount(time_s) if self._is_mounted else self._on_gimbal(time_s)
+        return found and (found[0] @ self._shown_from_stored, found[1])
+
+    def _on_mount(self, time_s: float) -> tuple[np.ndarray, float] | None:
         if (ned_from_body := rotation_at(self._log.ned_from_body, time_s)) is None:
             return None
+        roll_deg, pitch_deg, heading_deg = angles_from_rotation(ned_from_body)
+        lean = np.eye(3) if self._options.gimbal else rotation_from_angles(roll_deg, pitch_deg, 0)
+        return lean @ self._body_from_shown, heading_deg
+
+    def _on_gimbal(self, time_s: float) -> tuple[np.ndarray, float | None] | None:
         options = self._options
-        if options.gimbal:
-            ned_from_body = rotation_from_angles(0, 0, angles_from_rotation(ned_from_body)[2])
-        return ned_from_body @ rotation_from_angles(
-            options.roll_deg or 0.0, options.pitch_deg or 0.0, options.yaw_deg or 0.0
-        )
+        ned_from_camera = rotation_at(self._gimbal, time_s) if self._gimbal else np.eye(3)
+        if ned_from_camera is None:
+            return None
+        roll_deg, pitch_deg, yaw_deg = angles_from_rotation(ned_from_camera)
+        if pitch_deg < _STEEP_PITCH_DEG:
+            roll_deg, yaw_deg = 0.0, yaw_deg + roll_deg
+        level_from_camera = rotation_from_angles(0, 0, -yaw_deg) @ ned_from_camera
+        if (options.roll_deg, options.pitch_deg) != (None, None):
+            level_from_camera = rotation_from_angles(
+                roll_deg if options.roll_deg is None else options.roll_deg,
+                pitch_deg if options.pitch_deg is None else options.pitch_deg,
+                0,
+            )
+        if options.yaw_deg is not None:
+            return level_from_camera, options.yaw_deg
+        if self._has_own_yaw:
+            return level_from_camera, yaw_deg
+        nose_deg = self._log.heading_deg.at(time_s)
+        return level_from_camera, None if nose_deg is None else float(nose_deg[0])
 
     def _angular_rate_dps(self, time_s: float) -> float | None:
         """From the log's own rate, which frames thinned to a few a second would hide."""
-        before = self._logged_rotation(time_s - _RATE_HALF_SPAN_S)
-        after = self._logged_rotation(time_s + _RATE_HALF_SPAN_S)
+        if not (self._is_mounted or self._gimbal):
+            return None
+        before = self.ned_from_camera(time_s - _RATE_HALF_SPAN_S)
+        after = self.ned_from_camera(time_s + _RATE_HALF_SPAN_S)
         if before is None or after is None:
             return None
-        turn_rad = Rotation.from_matrix(before.T @ after).magnitude()
+        turn_rad = float(np.linalg.norm(vector_between_rad(before, after)))
         return round(math.degrees(turn_rad) / (2 * _RATE_HALF_SPAN_S), 2)
 
-    def _course_deg(self, time_s: float) -> float | None:
-        start, end = (self.truth(time_s + side * _COURSE_HALF_SPAN_S) for side in (-1, 1))
-        if not start or not end:
-            return None
-        if distance_m(*start, *end) < 2 * _COURSE_HALF_SPAN_S * _MIN_COURSE_SPEED_MPS:
-            return None
-        east_deg = wrap_deg(end[1] - start[1]) * math.cos(math.radians(start[0]))
-        return math.degrees(math.atan2(east_deg, end[0] - start[0])) % 360
+    def _gyro_rates_dps(self, time_s: float) -> dict[str, float]:
+        """The airframe's rates are the camera's only if it is fixed to the airframe."""
+        body_dps = self._log.body_rates_dps.at(time_s)
+        if body_dps is None or not self._is_mounted or self._options.gimbal:
+            return {}
+        camera_dps = (self._body_from_shown @ self._shown_from_stored).T @ body_dps
+        names = ("roll_rate_dps", "pitch_rate_dps", "yaw_rate_dps")
+        return dict(zip(names, (camera_dps.round(3) + 0.0).tolist(), strict=True))

@@ -42,8 +42,8 @@ def test_a_folder_gives_its_visible_images_once(tmp_path):
 def test_a_video_is_thinned_by_its_own_times(tmp_path):
     from onloc_edge.formats.video_file import Video
 
-    video = Video.open(write_video(tmp_path / "a.mp4", 2, created="2025-06-01T12:00:00Z"))
-    assert (video.duration_s, video.created_unix_s) == (2, 1748779200)
+    video = Video.open(write_video(tmp_path / "a.mp4", 2))
+    assert video.duration_s == 2
     times_s, frames = zip(*video.frames(2), strict=True)
     assert times_s == pytest.approx([0, 0.5, 1, 1.5])
     assert [frame.mean() for frame in frames] == pytest.approx([0, 30, 60, 90], abs=4)

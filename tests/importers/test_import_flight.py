@@ -1,63 +1,17 @@
-import numpy as np
 import pytest
-from PIL import ExifTags, Image
-from typer.testing import CliRunner
+from PIL import Image
 
-from onloc_edge.cli.flight import commands
 from onloc_edge.errors import InputError
-from onloc_edge.flight.folder import Flight
 from onloc_edge.flight.truth import read_truth
 from onloc_edge.formats.camera_file import write_camera
 from onloc_edge.geometry.attitude import rotation_from_angles
 from onloc_edge.geometry.camera import Camera
-from tests.footage import write_video
 from tests.importers import logs
+from tests.importers.tools import attitude, points, write_photo
 
 pytestmark = pytest.mark.desktop
-MOUNTED = "--fov 90 --pitch -45"
-
-
-@pytest.fixture
-def video(tmp_path):
-    """Four seconds, from second 102 of the logs."""
-    return write_video(tmp_path / "clip.mp4", 4, created="2025-06-01T12:00:02Z")
-
-
-@pytest.fixture
-def run(tmp_path):
-    def imported(*files, flags=""):
-        out = tmp_path / "flight"
-        arguments = [*map(str, files), "--out", str(out), *flags.split()]
-        try:
-            result = CliRunner().invoke(commands, arguments, catch_exceptions=False)
-        except InputError:
-            assert not list(tmp_path.glob("*flight*"))
-            raise
-        return Flight.open(out), result.output
-
-    return imported
-
-
-def attitude(record):
-    stated = record.observation
-    return rotation_from_angles(stated.roll_deg, stated.pitch_deg, stated.yaw_deg)
-
-
-def points(record, *angles_deg):
-    return np.allclose(attitude(record), rotation_from_angles(*angles_deg), atol=1e-4)
-
-
-def write_photo(path, second, pitch_deg=-90, yaw_deg=30, size_px=(64, 48), **tags):
-    exif = Image.Exif()
-    exif[ExifTags.IFD.Exif] = {0x9003: f"2025:06:01 12:00:{second:02d}", 0xA405: 24}
-    exif[ExifTags.IFD.GPSInfo] = {1: "S", 2: (33, 30, second), 3: "W", 4: (70, 15, 0), 6: 640}
-    tags = {"RelativeAltitude": "+80.5", "GimbalRollDegree": 0, **tags}
-    tags |= {"GimbalPitchDegree": pitch_deg, "GimbalYawDegree": yaw_deg}
-    values = " ".join(f'dji:{name}="{value}"' for name, value in tags.items())
-    xmp = f'<rdf:RDF xmlns:rdf="r" xmlns:dji="d"><rdf:Description {values}/></rdf:RDF>'
-    path.parent.mkdir(exist_ok=True)
-    Image.new("RGB", size_px).save(path, exif=exif, xmp=xmp.encode())
-    return path
+START = "--start 2025-06-01T12:00:02Z"
+MOUNTED = f"--fov 90 --pitch -45 {START}"
 
 
 @pytest.mark.parametrize(
@@ -91,7 +45,7 @@ def test_start_places_the_video_and_frames_past_the_log_are_counted(run, video, 
 @pytest.mark.parametrize(("flags", "yaw_deg"), [(0, 110), (32 | 16, 110), (64, 20), (16, 20)])
 def test_a_gimbal_yaw_is_from_the_nose_or_north_as_its_flags_say(run, video, flags, yaw_deg):
     log = logs.write_tlog(video.with_name("a.tlog"), gimbal_deg=(0, -60, 20), gimbal_flags=flags)
-    assert points(run(video, log, flags="--fov 90")[0].frames[0], 0, -60, yaw_deg)
+    assert points(run(video, log, flags=f"--fov 90 {START}")[0].frames[0], 0, -60, yaw_deg)
 
 
 def test_a_log_with_no_position_says_so_and_gives_no_truth(run, video):
@@ -111,6 +65,7 @@ def test_an_altitude_that_gnss_contradicts_is_left_blank(run, video):
         (f"{MOUNTED} --start 300", "does not overlap the footage: it covers 100.0 to 110.0 s"),
         (f"{MOUNTED} --start 2025-06-01T12:00:02", "no time zone"),
         (f"{MOUNTED} --start soon", "is not a time"),
+        ("--fov 90 --pitch -45", "cannot be lined up with the footage.*Give --start"),
         ("--fov 90", "has no camera angles"),
         ("--pitch -45", "states no focal length"),
         ("--fov 90 --pitch 45", "at the sky"),
