@@ -53,12 +53,20 @@ class Provenance:
     """What is known of imagery beyond its pixels.
 
     Tiles of an interrupted build are reused only under the same `fingerprint`. `footprint`
-    says which pixels of a grid may hold imagery, so that the rest is never read.
+    says which pixels of a grid may hold imagery, so that the rest is never read. `check` may
+    refuse the tiles, before the slow part.
     """
 
     names: Sequence[str] = ("the map",)
     fingerprint: str | None = None
     footprint: Callable[[Grid], np.ndarray] | None = None
+    check: Callable[[Tiles], None] | None = None
+
+
+def require_buildable(imagery: Imagery, out: Path, provenance: Provenance) -> None:
+    """Refuse what `write_area` would refuse before it reads a pixel."""
+    require_replaceable(out)
+    _squares_to_read(_stored_grid(provenance.names[0], imagery.grid), provenance)
 
 
 def write_area(
@@ -93,6 +101,8 @@ def write_area(
                 "holds too little imagery for even one patch",
                 "Keep at least 100 × 100 m of it; for a tile server, write a zoom that it has",
             )
+        if provenance.check:
+            provenance.check(tiles)
         if callable(terrain):
             terrain = terrain(centres_ne_m)
         embeddings = _Embeddings(engine, journal)

@@ -9,6 +9,8 @@ import typer
 from onloc_edge.errors import InputError
 
 commands = typer.Typer()
+# Counting pixels along an outline errs by less than the rest.
+_WHOLLY_COVERED = 0.98
 
 
 @commands.command()
@@ -17,7 +19,7 @@ def gallery(
         list[str],
         typer.Argument(
             metavar="MAP...",
-            help="Georeferenced pictures, or a WMS or XYZ address. The first named lies on top.",
+            help="Georeferenced pictures, or a WMS, WMTS or XYZ address. The first lies on top.",
         ),
     ],
     engine: Annotated[Path, typer.Option(help="The model: an .onnx or a .plan file.")],
@@ -34,11 +36,21 @@ def gallery(
     ] = None,
     within: Annotated[
         Path | None,
-        typer.Option(help="Keep a GeoJSON outline, or a corridor along a .plan or .waypoints."),
+        typer.Option(help="Keep an outline (GeoJSON, KML), or a corridor along a mission."),
     ] = None,
     margin_m: Annotated[
         float | None, typer.Option(help="The corridor's reach to each side.", show_default="500")
     ] = None,
+    dem_geoid_m: Annotated[
+        float | None,
+        typer.Option(help="For a DEM of ellipsoidal heights: sea level above the ellipsoid."),
+    ] = None,
+    align: Annotated[
+        bool, typer.Option("--align", help="Move overlapping maps onto the first one named.")
+    ] = False,
+    allow_gaps: Annotated[
+        bool, typer.Option("--allow-gaps", help="Accept a route that leaves the imagery.")
+    ] = False,
 ) -> None:
     """Turn maps into the area file that the aircraft carries. Run it again to resume."""
     from onloc_edge.area.area import Area
@@ -51,19 +63,34 @@ def gallery(
         raise InputError("--bounds", "cannot be combined with --within", "Give one of them")
     if margin_m is not None and not within:
         raise InputError("--margin-m", "has no route to widen", "Add --within")
-    if dem_unit and not dem:
-        raise InputError("--dem-unit", "has no DEM to apply to", "Add --dem")
+    for flag, value in (("--dem-unit", dem_unit), ("--dem-geoid-m", dem_geoid_m)):
+        if value is not None and not dem:
+            raise InputError(flag, "has no DEM to apply to", "Add --dem")
     region = parse_bounds(bounds) if bounds is not None else None
     if within:
         region = read_cut(within, margin_m)
     with closing(open_engine(engine)) as model:
-        build_area(maps, model, out, dem, dem_unit, crs, region, progress=True)
+        build_area(
+            maps,
+            model,
+            out,
+            dem,
+            dem_unit,
+            crs,
+            region,
+            progress=True,
+            dem_geoid_m=dem_geoid_m,
+            align=align,
+            allow_gaps=allow_gaps,
+        )
     with Area.open(out) as area:
         centres_ne_m = area.patch_centres_ne_m
         summary = f"{out}: {len(centres_ne_m)} patches, {out.stat().st_size / 1e6:.1f} MB"
         if area.terrain:
             # Feet that no file declared show here, before they are flown.
             summary += f", ground at {span(area.terrain.elevation_m(centres_ne_m), ' m')}"
+        if region and (share := area.covered_km2() / region.area_km2()) < _WHOLLY_COVERED:
+            summary += f". The imagery covers only {share:.0%} of {region.name}"
     typer.echo(summary)
 
 

@@ -9,9 +9,10 @@ import numpy as np
 import pyproj
 
 from onloc_edge.errors import InputError
-from onloc_edge.formats.files import MEGABYTE, read_text
-from onloc_edge.maps.missions import WAYPOINTS_HEADER, plan_routes, waypoints_routes
-from onloc_edge.maps.region import Region
+from onloc_edge.formats.files import MEGABYTE, read_text, require_file
+from onloc_edge.maps.kml import kml_shapes, unpacked
+from onloc_edge.maps.missions import WAYPOINTS_HEADER, plan_shapes, waypoints_shapes
+from onloc_edge.maps.region import Region, Shapes
 
 # A camera 120 m up and 75° off nadir looks 450 m ahead.
 _DEFAULT_MARGIN_M = 500.0
@@ -20,7 +21,11 @@ _MARGIN_RANGE_M = (100.0, 10_000.0)
 MAX_CUT_BYTES = 10 * MEGABYTE
 # Each is drawn again for every square of the map. Autopilots hold missions of a tenth of this.
 MAX_CUT_POINTS = 20_000
-_KINDS = "Name a GeoJSON, a QGroundControl .plan or a Mission Planner .waypoints file"
+_KINDS = "Name a GeoJSON, a KML or KMZ, a QGroundControl .plan or a Mission Planner .waypoints file"
+# Enough to reach past a title or an XML declaration.
+_HEAD_BYTES = 4096
+_ZIP_SIGNATURE = b"PK\x03\x04"
+_XML_START = re.compile(rb"(\xef\xbb\xbf|\xff\xfe)?\s*<")
 # What walking through JSON of the wrong shape raises.
 _MALFORMED = (AttributeError, LookupError, OverflowError, RecursionError, TypeError, ValueError)
 
@@ -40,6 +45,14 @@ def parse_bounds(text: str) -> Region:
     return Region.of(name, polygons=[[corners]])
 
 
+def is_cut(path: Path) -> bool:
+    """Whether a file is a KML, a KMZ or a list of waypoints, under any name."""
+    head = _head(path)
+    if head.startswith(_ZIP_SIGNATURE):
+        return path.suffix.lower() == ".kmz"
+    return b"<kml" in head or bool(WAYPOINTS_HEADER.search(head.decode("utf-8-sig", "replace")))
+
+
 def read_cut(path: Path, margin_m: float | None = None) -> Region:
     """A file's polygons as they are, and everything within `margin_m` of its routes and points."""
     margin_m = _DEFAULT_MARGIN_M if margin_m is None else margin_m
@@ -48,9 +61,9 @@ def read_cut(path: Path, margin_m: float | None = None) -> Region:
         raise InputError(
             f"--margin-m {margin_m:g}", "is out of range", f"Give {low_m:.0f} to {high_m:.0f}"
         )
-    text = read_text(path, MAX_CUT_BYTES)
+    require_file(path, MAX_CUT_BYTES)
     try:
-        polygons, routes = _shapes(path, text)
+        polygons, routes = _shapes(path)
     except json.JSONDecodeError as error:
         cause = f"is not valid JSON (line {error.lineno}: {error.msg})"
         raise InputError(path, cause, _KINDS) from error
@@ -69,15 +82,24 @@ def read_cut(path: Path, margin_m: float | None = None) -> Region:
     return Region.of(str(path), polygons, routes, margin_m)
 
 
-def _shapes(path: Path, text: str) -> tuple[list[list[np.ndarray]], list[np.ndarray]]:
-    """Polygons and routes, of (N, 2) latitudes and longitudes."""
+def _head(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(_HEAD_BYTES)
+
+
+def _shapes(path: Path) -> Shapes:
+    if (head := _head(path)).startswith(_ZIP_SIGNATURE):
+        return kml_shapes(path, unpacked(path, MAX_CUT_BYTES))
+    if _XML_START.match(head):
+        return kml_shapes(path, path.read_bytes())
+    text = read_text(path, MAX_CUT_BYTES)
     if WAYPOINTS_HEADER.search(text):
-        return [], [np.array(route) for route in waypoints_routes(path, text)]
+        return waypoints_shapes(path, text)
     if not text.lstrip().startswith("{"):
-        raise InputError(path, "is neither GeoJSON nor a mission", _KINDS)
+        raise InputError(path, "is neither GeoJSON nor a mission nor KML", _KINDS)
     content = json.loads(text)
     if "mission" in content:
-        return [], [np.array(route) for route in plan_routes(path, content)]
+        return plan_shapes(path, content)
     to_wgs84 = _to_wgs84(path, content)
 
     def line(positions: list) -> np.ndarray:

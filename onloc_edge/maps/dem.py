@@ -1,6 +1,7 @@
 """A digital elevation model, read as terrain in metres with its voids filled."""
 
 import math
+import re
 from functools import partial
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from onloc_edge.errors import InputError
 from onloc_edge.geometry.plane import Grid, LocalPlane
 from onloc_edge.geometry.terrain import Terrain
 from onloc_edge.maps.georeference import Georeference, parse_crs
-from onloc_edge.maps.raster import blocks, open_raster, reading, resample
+from onloc_edge.maps.raster import blocks, opaque, open_raster, reading, resample, shown_name
 
 _FOOT_M, _US_FOOT_M = 0.3048, 1200 / 3937
 _METRES_PER_UNIT = {
@@ -32,6 +33,11 @@ _MOST_CELLS = 4_000_000
 _LONGEST_FILL_M, _LARGEST_GUESSED_SHARE = 300.0, 0.1
 # Enough at each scale to hide the steps of the coarser one.
 _SMOOTHING_ROUNDS = 8
+# The geoid lies between 106 m below the ellipsoid and 86 m above it.
+_FARTHEST_GEOID_M = 110.0
+_ELLIPSOIDAL = re.compile(
+    r"ellipsoid(al)?[ _]?height|above (the )?[\w ]{0,8}ellipsoid", re.IGNORECASE
+)
 _COVER_IT = "Use a DEM of the whole area, or cut the area with --bounds"
 
 
@@ -42,17 +48,20 @@ def read_terrain(
     unit: str | None = None,
     crs: str | None = None,
     needed_ne_m: np.ndarray | None = None,
+    geoid_m: float | None = None,
 ) -> Terrain:
     """Heights over `cover`. The DEM must reach most of (N, 2) `needed_ne_m`, if that is given.
 
     `unit` replaces the height unit that the file states. `crs` serves if it states none.
+    `geoid_m`, the height of sea level above the ellipsoid, is taken off ellipsoidal heights.
     """
-    name = str(path)
-    with open_raster(name) as dataset, reading(name):
+    name = shown_name(str(path))
+    with open_raster(str(path)) as dataset, reading(name):
         if dataset.count >= 3 and dataset.dtypes[0] == "uint8":
             raise InputError(name, "is a picture, not heights", "Name a single-band DEM")
         fallback = parse_crs(crs) if crs and not dataset.crs else None
         georeference = Georeference(name, dataset, fallback)
+        _check_datum(dataset, georeference, geoid_m)
         read = partial(_read_metres, dataset, _metres_per_unit(dataset, georeference, unit))
         grid = _terrain_grid(cover, min(georeference.pixel_size_m(georeference.whole)))
         heights_m = np.zeros((grid.rows, grid.cols), np.float32)
@@ -71,7 +80,25 @@ def read_terrain(
             raise InputError(
                 name, f"has no heights under {is_guess.mean():.0%} of the map", _COVER_IT
             )
-    return Terrain(grid, _filled(heights_m, known))
+    return Terrain(grid, _filled(heights_m, known) - np.float32(geoid_m or 0))
+
+
+def _check_datum(dataset: DatasetReader, georeference: Georeference, geoid_m: float | None) -> None:
+    crs, flag = georeference.crs, "--dem-geoid-m"
+    words = [crs.axis_info[-1].name, dataset.descriptions[0] or "", *dataset.tags().values()]
+    words += [part.name for part in crs.sub_crs_list[1:]]
+    is_ellipsoidal = bool(_ELLIPSOIDAL.search(" ".join(words)))
+    if geoid_m is None and is_ellipsoidal:
+        raise InputError(
+            georeference.name,
+            "has heights above the ellipsoid, which is up to 100 m from sea level",
+            f"Give {flag}, the height of the EGM96 geoid above the ellipsoid at the site",
+        )
+    if geoid_m is not None and not abs(geoid_m) <= _FARTHEST_GEOID_M:
+        raise InputError(flag, f"{geoid_m:g} is no height of the geoid", "Give it in metres")
+    if geoid_m and crs.is_compound and not is_ellipsoidal:
+        cause = f"has heights above sea level already ({crs.sub_crs_list[-1].name})"
+        raise InputError(georeference.name, cause, f"Leave out {flag}")
 
 
 def _filled(heights_m: np.ndarray, known: np.ndarray) -> np.ndarray:
@@ -123,5 +150,5 @@ def _read_metres(
     # Picking, not averaging: an undeclared void would drag an average to a plausible height.
     stored = dataset.read(1, window=window, out_shape=shape, masked=True, out_dtype="float64")
     heights_m = (stored.filled(np.nan) * dataset.scales[0] + dataset.offsets[0]) * metres_per_unit
-    valid = (heights_m >= _LOWEST_M) & (heights_m <= _HIGHEST_M)
+    valid = (heights_m >= _LOWEST_M) & (heights_m <= _HIGHEST_M) & opaque(dataset, window, shape)
     return np.where(valid, heights_m, 0).astype(np.float32), valid

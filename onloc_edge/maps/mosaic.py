@@ -3,8 +3,8 @@
 import hashlib
 import math
 from collections import OrderedDict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -16,11 +16,13 @@ from rasterio.windows import Window
 from onloc_edge.errors import InputError
 from onloc_edge.geometry.plane import Grid, LocalPlane
 from onloc_edge.maps import colour
+from onloc_edge.maps.borders import read_without_borders
 from onloc_edge.maps.extent import box_ne_m, boxes_touching, centred_plane, require_local
 from onloc_edge.maps.georeference import Georeference, parse_crs
-from onloc_edge.maps.raster import blocks, is_address, open_raster, reading, resample
+from onloc_edge.maps.raster import blocks, is_address, open_raster, reading, resample, shown_name
 from onloc_edge.maps.region import Region, Stencil
 from onloc_edge.maps.servers import describe_server
+from onloc_edge.maps.tile_server import TileServer
 
 # A survey may come as more files than a process may hold open.
 _OPEN_FILES = 32
@@ -30,11 +32,14 @@ _FILES_SAMPLED = 32
 
 @dataclass(frozen=True, eq=False)
 class _Source:
-    gdal_name: str | None
+    # As the user gave it. For messages, the georeference has it without any key.
+    name: str
+    server: TileServer | None
     georeference: Georeference
     wanted: list[Window]
     needs_stretch: bool
     files: list[Path]
+    move_ne_m: tuple[float, float] = (0.0, 0.0)
 
     @property
     def outline(self) -> np.ndarray:
@@ -50,11 +55,13 @@ class Mosaic:
     def __init__(
         self, sources: list[_Source], plane: LocalPlane | None, region: Region | None
     ) -> None:
-        self._sources = sources
+        self._sources, self._region = sources, region
+        self.names = [source.georeference.name for source in sources]
         self._datasets: OrderedDict[_Source, DatasetReader] = OrderedDict()
         outlines = [source.outline for source in sources]
         self.plane = plane or centred_plane(*np.hstack(outlines))
         self._boxes_ne_m = np.array([box_ne_m(self.plane, outline) for outline in outlines])
+        self._boxes_ne_m += np.array([source.move_ne_m for source in sources])[:, None]
         low_m, high_m = self._boxes_ne_m[:, 0].min(axis=0), self._boxes_ne_m[:, 1].max(axis=0)
         self._stencil = Stencil(region, self.plane) if region else None
         if region:
@@ -98,6 +105,29 @@ class Mosaic:
             self._paint(block, bgr[place], valid[place])
         return bgr, valid
 
+    def read_one(self, number: int, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
+        """The same of one source alone, uncut, on a grid of one block."""
+        bgr = np.zeros((grid.rows, grid.cols, 3), np.uint8)
+        valid = np.zeros((grid.rows, grid.cols), bool)
+        for piece, seen in self._pieces(self._sources[number], grid):
+            bgr[seen], valid = piece[seen], valid | seen
+        return bgr, valid
+
+    def overlaps(self, narrowest_m: float) -> Iterator[tuple[int, int, np.ndarray]]:
+        """Each source's number with a later one's, and the (2, 2) box that their boxes share."""
+        for upper, (low_m, high_m) in enumerate(self._boxes_ne_m):
+            shared = self._boxes_ne_m[upper + 1 :].clip(low_m, high_m)
+            for later in np.flatnonzero(np.diff(shared, axis=1).min(axis=(1, 2)) >= narrowest_m):
+                yield upper, upper + 1 + int(later), shared[later]
+
+    def moved(self, moves_ne_m: np.ndarray) -> "Mosaic":
+        """The mosaic with each source moved by its row of (N, 2) metres north and east."""
+        moved = [
+            replace(source, move_ne_m=(north_m, east_m))
+            for source, (north_m, east_m) in zip(self._sources, moves_ne_m.tolist(), strict=True)
+        ]
+        return Mosaic(moved, self.plane, self._region)
+
     def footprint(self, grid: Grid) -> np.ndarray:
         """(rows, cols) bool, without reading a pixel: false where there is surely no imagery."""
         touched = np.zeros((grid.rows, grid.cols), bool)
@@ -113,7 +143,7 @@ class Mosaic:
         if self._stencil:
             facts += [ring.tolist() for polygon in self._stencil.polygons for ring in polygon]
         for source in self._sources:
-            facts += [source.gdal_name, source.georeference.name, source.georeference.crs.to_wkt()]
+            facts += [source.name, source.move_ne_m, source.georeference.crs.to_wkt()]
             for file in source.files:
                 status = file.stat()
                 facts += [status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
@@ -123,6 +153,9 @@ class Mosaic:
         """Close the files. Reading opens them again."""
         while self._datasets:
             self._datasets.popitem()[1].close()
+        for source in self._sources:
+            if source.server:
+                source.server.close()
 
     def __enter__(self) -> "Mosaic":
         return self
@@ -141,21 +174,30 @@ class Mosaic:
                 grid.window(row, col, rows, cols),
                 np.s_[row : row + rows, col : col + cols],
             )
-            source = self._sources[number]
-            read = partial(colour.read_bgr, self._dataset(source), self._stretch)
-            for piece, seen in resample(
-                source.georeference, read, self.plane, part, cv2.INTER_CUBIC
-            ):
+            for piece, seen in self._pieces(self._sources[number], part):
                 seen &= wanted[place]
                 bgr[place] = cv2.copyTo(piece, seen.view(np.uint8), bgr[place].copy())
                 valid[place] |= seen
                 wanted[place] &= ~seen
 
+    def _pieces(self, source: _Source, grid: Grid) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        shaded = (
+            source.server.read
+            if source.server
+            else partial(colour.read_shaded, self._dataset(source), self._stretch)
+        )
+        read = partial(read_without_borders, shaded, source.georeference)
+        north_m, east_m = source.move_ne_m
+        unmoved = replace(
+            grid, top_north_m=grid.top_north_m - north_m, left_east_m=grid.left_east_m - east_m
+        )
+        return resample(source.georeference, read, self.plane, unmoved, cv2.INTER_CUBIC)
+
     def _dataset(self, source: _Source) -> DatasetReader:
         if source not in self._datasets:
             if len(self._datasets) == _OPEN_FILES:
                 self._datasets.popitem(last=False)[1].close()
-            self._datasets[source] = open_raster(source.georeference.name, source.gdal_name)
+            self._datasets[source] = open_raster(source.name)
         self._datasets.move_to_end(source)
         return self._datasets[source]
 
@@ -169,13 +211,15 @@ class Mosaic:
 
 
 def _open_source(name: str, crs: str | None, region: Region | None) -> _Source:
-    server = describe_server(name, region) if is_address(name) else None
-    with open_raster(name, server) as dataset, reading(name):
-        georeference = Georeference(name, dataset, parse_crs(crs) if crs and not server else None)
+    service = describe_server(name, region) if is_address(name) else None
+    server = TileServer(shown_name(name), service, region) if service and region else None
+    with open_raster(name, server.layout if server else None) as dataset, reading(name):
+        stated = parse_crs(crs) if crs and not server else None
+        georeference = Georeference(shown_name(name), dataset, stated)
         wanted = [georeference.whole]
         if region:
             spans = georeference.pixels_from_geodetic(*region.outline)
             wanted = [window for span in spans if (window := georeference.window_around(span))]
         names = [] if is_address(name) else [*dataset.files, *georeference.sidecars]
         files = [Path(file) for file in names if Path(file).exists()]
-        return _Source(server, georeference, wanted, colour.needs_stretch(dataset), files)
+        return _Source(name, server, georeference, wanted, colour.needs_stretch(dataset), files)

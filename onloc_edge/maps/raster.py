@@ -1,6 +1,7 @@
 """Opening a raster, and resampling it onto a grid of the plane."""
 
 import math
+import re
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ import cv2
 import numpy as np
 import pyproj
 import rasterio
+from rasterio.enums import ColorInterp
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.io import DatasetReader
 from rasterio.windows import Window
@@ -28,6 +30,7 @@ _BLOCK_PX = 1024
 _KERNEL_PX = 5
 # GDAL decodes a whole strip or tile to reach one pixel of it: this many take a gigabyte.
 LARGEST_BLOCK_PX = 250_000_000
+_HOST = r"([^:]*|\[[^]]*\])(:\d+)?"
 _GDAL_OPTIONS = {
     # The default cache is a share of the machine's memory, and fills as a large map is read.
     "GDAL_CACHEMAX": 128 * 2**20,
@@ -53,9 +56,14 @@ def reading(name: str) -> Iterator[None]:
         cause: BaseException = error
         while cause.__cause__:
             cause = cause.__cause__
+        detail = str(cause).strip()
+        if is_address(name):
+            # GDAL's own words quote the address, or parts of it.
+            status = re.search(r"HTTP (?:response|error) code ?:? (\d{3})", detail)
+            detail = f"status {status[1]}" if status else "no answer, or not a map"
         raise InputError(
-            name,
-            f"cannot be read as a raster ({str(cause).strip()[:200].rstrip('.')})",
+            shown_name(name),
+            f"cannot be read as a raster ({detail[:200].rstrip('.')})",
             "Check the address and the server"
             if is_address(name)
             else "Check that it is a complete GeoTIFF, MBTiles, JPEG or PNG file",
@@ -65,6 +73,25 @@ def reading(name: str) -> Iterator[None]:
 def is_address(name: str) -> bool:
     """Whether `name` is on a server, not a file."""
     return "://" in name
+
+
+def shown_name(name: str) -> str:
+    """A file's name, or only the scheme and host of an address: any other part may hold a key."""
+    if not is_address(name):
+        return name
+    scheme, _, rest = name.partition("://")
+    host = re.split("[/?#]", rest)[0].rpartition("@")[2]
+    # What follows a colon and is no port is a password with a slash in it.
+    return f"{scheme}://{host if re.fullmatch(_HOST, host) else ''}"
+
+
+def is_raster(path: Path) -> bool:
+    """Whether GDAL knows the file's kind, as it does DTED and a zipped SRTM tile."""
+    try:
+        open_raster(str(path)).close()
+    except InputError:
+        return False
+    return True
 
 
 def open_raster(name: str, gdal_name: str | None = None) -> DatasetReader:
@@ -78,7 +105,7 @@ def open_raster(name: str, gdal_name: str | None = None) -> DatasetReader:
         raise InputError(name, "has a path that is not UTF-8", "Rename it") from error
     if flaw := _flaw(dataset):
         dataset.close()
-        raise InputError(name, *flaw)
+        raise InputError(shown_name(name), *flaw)
     return dataset
 
 
@@ -92,6 +119,15 @@ def _flaw(dataset: DatasetReader) -> tuple[str, str] | None:
         cause = f"is stored in one piece of more than {LARGEST_BLOCK_PX // 10**6} megapixels"
         return cause, "Tile it: gdal_translate -of COG"
     return None
+
+
+def opaque(dataset: DatasetReader, window: Window, shape: tuple[int, int]) -> np.ndarray:
+    """Where no alpha band is zero. GDAL's masks heed one only in 8 or 16-bit grey and RGB."""
+    seen = np.ones(shape, bool)
+    for band, kind in enumerate(dataset.colorinterp, 1):
+        if kind == ColorInterp.alpha:
+            seen &= dataset.read(band, window=window, out_shape=shape) > 0
+    return seen
 
 
 def blocks(grid: Grid) -> Iterator[tuple[tuple[slice, slice], Grid]]:

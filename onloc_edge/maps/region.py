@@ -16,6 +16,11 @@ _WGS84 = pyproj.Geod(ellps="WGS84")
 # An edge along a parallel curves on the plane. In steps of this it strays by centimetres.
 _LONGEST_STEP_DEG = 0.01
 _POINTS_PER_HALF_CIRCLE = 17
+# A region's size is counted on a grid of this many pixels a side.
+_COUNTING_PX = 2000
+
+# Polygons and routes, of (N, 2) latitudes and longitudes.
+Shapes = tuple[list[list[np.ndarray]], list[np.ndarray]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +29,8 @@ class Region:
 
     name: str
     polygons: Sequence[Sequence[np.ndarray]]
+    # The lines that its corridors follow.
+    routes: Sequence[np.ndarray] = ()
 
     @classmethod
     def of(
@@ -45,12 +52,22 @@ class Region:
             for route in routes
             for start, end in pairwise([*route, route[-1]])
         ]
-        return cls(name, outlined + corridors)
+        return cls(name, outlined + corridors, routes)
 
     @property
     def outline(self) -> np.ndarray:
         """(2, N) latitudes and longitudes of all the outer rings."""
         return np.concatenate([polygon[0] for polygon in self.polygons]).T
+
+    def area_km2(self) -> float:
+        """Its size, with overlaps counted once."""
+        plane = centred_plane(*self.outline)
+        low_m, high_m = box_ne_m(plane, self.outline)
+        step_m = max((high_m - low_m).max() / _COUNTING_PX, 1.0)
+        grid = Grid(high_m[0], low_m[1], step_m, _COUNTING_PX, _COUNTING_PX)
+        return float(
+            max(Stencil(self, plane).mask(grid, all_touched=False).sum(), 1) * step_m**2 / 1e6
+        )
 
 
 class Stencil:
@@ -62,8 +79,8 @@ class Stencil:
         ]
         self._boxes_ne_m = np.array([[p[0].min(axis=0), p[0].max(axis=0)] for p in self.polygons])
 
-    def mask(self, grid: Grid) -> np.ndarray:
-        """(rows, cols) bool: which pixels the region touches."""
+    def mask(self, grid: Grid, all_touched: bool = True) -> np.ndarray:
+        """(rows, cols) bool: which pixels the region touches, or else has the centres of."""
         shapes = [
             {"type": "Polygon", "coordinates": [ring[:, ::-1] for ring in self.polygons[number]]}
             for number in boxes_touching(self._boxes_ne_m, grid)
@@ -72,8 +89,14 @@ class Stencil:
         step_m = grid.resolution_m
         transform = Affine(step_m, 0, grid.left_east_m, 0, -step_m, grid.top_north_m)
         if shapes:
-            rasterize(shapes, out=touched, transform=transform, all_touched=True)
+            rasterize(shapes, out=touched, transform=transform, all_touched=all_touched)
         return touched > 0
+
+
+def circle(lat_deg: float, lon_deg: float, radius_m: float) -> np.ndarray:
+    """(N, 2) latitudes and longitudes once round a point."""
+    centre = np.array([lat_deg, lon_deg], float)
+    return _capsule(centre, centre, radius_m)
 
 
 def _densified(ring: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 import sys
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from onloc_edge.area.build import build_area
 from onloc_edge.cli import main
 from onloc_edge.maps.cuts import read_cut
 from tests.area.imagery import CountingEngine
+from tests.as_saved import AS_SAVED
 from tests.maps.ground import PARDUBICE, Site, grid_at, write_dem, write_map
 from tests.toy_model import ToyEngine
 
@@ -102,3 +104,45 @@ def test_bad_input_gets_one_line_and_changes_nothing(gallery, tmp_path, capfd, a
     assert message.startswith(f"error: {start}") and "\n" not in message
     assert capfd.readouterr() == ("", "")
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+@pytest.mark.parametrize(
+    ("folder", "arguments", "km2"),
+    [
+        ("cut-kml-and-fence", "map.tif --within site.kml", 0.06),
+        ("cut-kml-and-fence", "map.tif --within fence.plan", 0.06),
+        ("cut-kmz-and-txt", "map.tif --within route.kmz --margin-m 100", 0.27),
+        ("cut-kmz-and-txt", "map.tif --within way.txt --margin-m 100", 0.27),
+        ("mission-jump-tag", "map.tif --within patrol.waypoints --margin-m 100", 0.47),
+        ("map-alpha", "five.tif", 0.08),
+        ("map-alpha", "float.tif", 0.08),
+    ],
+)
+def test_files_as_other_programs_save_them(gallery, capsys, tmp_path, folder, arguments, km2):
+    shutil.copytree(AS_SAVED / folder, tmp_path, dirs_exist_ok=True)
+    assert gallery(arguments) == 0
+    assert "covers only" not in capsys.readouterr().out
+    with Area.open("area.bin") as area:
+        assert area.covered_km2() == pytest.approx(km2, abs=0.005)
+
+
+def test_an_ellipsoidal_dem_is_brought_to_sea_level(gallery, capsys, tmp_path):
+    shutil.copytree(AS_SAVED / "dem-ellipsoidal", tmp_path, dirs_exist_ok=True)
+    assert "above the ellipsoid" in gallery("map.tif --dem terrain.tif")
+    assert gallery("map.tif --dem terrain.tif --dem-geoid-m 46") == 0
+    assert "ground at 300.0 to 300.0 m" in capsys.readouterr().out
+
+
+def test_a_route_past_the_imagery_is_refused_until_allowed(gallery, capsys):
+    write_map("map.tif", step=2, side_px=300)
+    for name, east_m in (("far.geojson", 2300), ("near.geojson", 400)):
+        ends = [PARDUBICE, PARDUBICE.moved(0, east_m)]
+        line = {"type": "LineString", "coordinates": [[end.lon_deg, end.lat_deg] for end in ends]}
+        Path(name).write_text(json.dumps(line))
+    assert re.search(
+        r"runs for 2.0 km with no imagery.*--allow-gaps", gallery("map.tif --within far.geojson")
+    )
+    assert not list(Path().glob("area.bin*"))
+    assert gallery("map.tif --within far.geojson --allow-gaps") == 0
+    assert "covers only 12% of far.geojson" in capsys.readouterr().out
+    assert gallery("map.tif --within near.geojson") == 0

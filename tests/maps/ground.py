@@ -97,10 +97,10 @@ def mercator_rgb(site, left_m, bottom_m, right_m, top_m, rows=256, cols=256):
     return np.moveaxis(site.rgb(*where), 0, -1)
 
 
-def tile_rgb(site, zoom, x, y):
+def tile_rgb(site, zoom, x, y, side_px=256):
     side_m = 2 * HALF_WORLD_M / 2**zoom
     left_m, top_m = x * side_m - HALF_WORLD_M, HALF_WORLD_M - y * side_m
-    return mercator_rgb(site, left_m, top_m - side_m, left_m + side_m, top_m)
+    return mercator_rgb(site, left_m, top_m - side_m, left_m + side_m, top_m, side_px, side_px)
 
 
 def grid_at(plane, site, resolution_m=0.5, side_px=140):

@@ -1,4 +1,5 @@
 import json
+import zipfile
 
 import numpy as np
 import pyproj
@@ -10,9 +11,10 @@ pytest.importorskip("rasterio")
 
 from onloc_edge.errors import InputError
 from onloc_edge.geometry.plane import Grid, LocalPlane
-from onloc_edge.maps.cuts import parse_bounds, read_cut
+from onloc_edge.maps.cuts import is_cut, parse_bounds, read_cut
 from onloc_edge.maps.mosaic import Mosaic
 from onloc_edge.maps.region import Stencil
+from tests.as_saved import AS_SAVED
 from tests.maps.ground import PARDUBICE, Site, read_back, write_map
 
 pytestmark = pytest.mark.desktop
@@ -160,6 +162,94 @@ def test_a_corridor_follows_every_leg_that_is_flown(tmp_path, content):
     assert not any(keeps(region, (2000, -520), (1000, 1000), (3000, 3000), (-5000, 0)))
 
 
+def waypoints(*items):
+    rows = [
+        [n, 0, 3, command, *first, *[0] * (4 - len(first)), *point, 100, 1]
+        for n, (command, first, point) in enumerate(items)
+    ]
+    return "QGC WPL 110\n" + "".join(" ".join(map(str, row)) + "\n" for row in rows)
+
+
+def test_a_jump_that_lands_on_a_jump_is_followed_on(tmp_path):
+    def to(north_m, east_m):
+        return 16, [], lat_lon(north_m, east_m)
+
+    nowhere = [0, 0]
+    items = [to(0, 0), (600, [7], nowhere), to(2000, 0), (601, [9], nowhere), to(4000, 0)]
+    items += [to(4000, 4000), (177, [3], nowhere), to(8000, 4000), (600, [9], nowhere), to(0, 4000)]
+    assert keeps(cut(tmp_path, waypoints(*items), 100), (1000, 2000), (3000, 2000)) == [1, 0]
+    # From the third corner, back to item 3 and on to its tag: not along the route, which is longer.
+    items[-3] = to(4000, 8000)
+    assert keeps(cut(tmp_path, waypoints(*items), 100), (2000, 4000)) == [1]
+
+
+def test_a_wide_loiter_and_a_rally_point_are_covered(tmp_path):
+    items = [
+        (16, [], lat_lon(0, 0)),
+        (18, [2, 0, -800], lat_lon(0, 3000)),
+        (5100, [], lat_lon(-2000, 0)),
+    ]
+    region = cut(tmp_path, waypoints(*items), 100)
+    assert keeps(region, (800, 3000), (0, 3800), (-2000, 50), (400, 3000)) == [1, 1, 1, 0]
+
+
+def test_a_fence_is_kept_where_there_is_no_mission(tmp_path):
+    corners = [point[1::-1] for point in ring(300)[:4]]
+    fence = {"polygons": [{"inclusion": True, "polygon": corners}]}
+    fence["circles"] = [
+        {"inclusion": inside, "circle": {"center": lat_lon(north_m, 0), "radius": 400}}
+        for inside, north_m in ((True, 2000), (False, -2000))
+    ]
+    listed = waypoints(
+        (16, [], [0, 0]),
+        *((5001, [4], corner) for corner in corners),
+        (5003, [400], lat_lon(2000, 0)),
+    )
+    for content in (plan() | {"geoFence": fence}, listed):
+        places = (280, 280), (2380, 0), (320, 0), (2420, 0), (-2000, 0)
+        assert keeps(cut(tmp_path, content), *places) == [1, 1, 0, 0, 0]
+
+
+def kml(*geometries):
+    marks = "".join(f"<Placemark>{geometry}</Placemark>" for geometry in geometries)
+    return f'<kml xmlns="http://earth.google.com/kml/2.1"><Folder>{marks}</Folder></kml>'
+
+
+def test_kml_with_holes_lines_and_tracks_packed_or_not(tmp_path):
+    def coordinates(points):
+        return (
+            "<coordinates>" + "\n".join(", ".join(map(str, p)) for p in points) + "</coordinates>"
+        )
+
+    outer, inner = (f"<LinearRing>{coordinates(ring(m))}</LinearRing>" for m in (500, 100))
+    line = coordinates(lat_lon(3000, east_m)[::-1] for east_m in (0, 2000))
+    track = "".join("<coord>{1} {0} 9</coord>".format(*lat_lon(-3000, e)) for e in (0, 2000))
+    text = kml(
+        f"<Polygon><outerBoundaryIs>{outer}</outerBoundaryIs><innerBoundaryIs>{inner}</innerBoundaryIs></Polygon>",
+        f"<MultiGeometry><LineString>{line}</LineString><Track>{track}</Track></MultiGeometry>",
+    )
+    with zipfile.ZipFile(tmp_path / "a.kmz", "w") as archive:
+        archive.writestr("doc.kml", text.encode("utf-16"))
+    for region in (cut(tmp_path, f"\ufeff\n{text}", 300), read_cut(tmp_path / "a.kmz", 300)):
+        assert all(keeps(region, (300, 0), (3290, 1000), (-3290, 1000)))
+        assert not any(keeps(region, (0, 0), (0, 520), (3310, 1000)))
+
+
+@pytest.mark.parametrize(
+    "name", ["cut-kml-and-fence/site.kml", "cut-kmz-and-txt/route.kmz", "cut-kmz-and-txt/way.txt"]
+)
+@given(place=st.floats(0, 1, exclude_max=True), byte=st.integers(0, 255))
+def test_a_damaged_byte_gives_a_region_or_a_message(tmp_path_factory, name, place, byte):
+    assert is_cut(AS_SAVED / name)
+    content = bytearray((AS_SAVED / name).read_bytes())
+    content[int(place * len(content))] = byte
+    (path := tmp_path_factory.getbasetemp() / "damaged").write_bytes(content)
+    try:
+        assert np.isfinite(read_cut(path).outline).all()
+    except InputError as error:
+        assert "damaged" in str(error)
+
+
 def test_a_plans_patterns_are_followed(tmp_path):
     survey = {"Items": [simple_item(16, 0, lat_lon(2000, east_m)) for east_m in (0, 2000)]}
     scan = {"Items": [], "VisualTransectPoints": [lat_lon(4000, 2000), lat_lon(4000, 4000)]}
@@ -174,7 +264,10 @@ def test_a_plans_patterns_are_followed(tmp_path):
     ("content", "cause"),
     [
         ("", "is empty"),
-        ("<kml></kml>", "neither GeoJSON nor a mission"),
+        ("<kml></kml>", "holds no outline and no waypoint"),
+        ("<kml><Placemark>", "not valid KML"),
+        (kml("<Point><coordinates>15,7,50,1</coordinates></Point>"), "a value of the wrong kind"),
+        ("PK\x03\x04", "damaged KMZ"),
         ('{"type": "Polygon", "coordinates": [[[15', "not valid JSON"),
         ({"type": "Polygon"}, "no 'coordinates'"),
         ({"type": "Polygon", "coordinates": [[["east", "north"]]]}, "a value of the wrong kind"),

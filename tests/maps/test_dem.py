@@ -1,4 +1,5 @@
 import numpy as np
+import pyproj
 import pytest
 
 pytest.importorskip("rasterio")
@@ -6,6 +7,8 @@ pytest.importorskip("rasterio")
 from onloc_edge.errors import InputError
 from onloc_edge.geometry.plane import Grid, LocalPlane
 from onloc_edge.maps.dem import read_terrain
+from onloc_edge.maps.raster import is_raster
+from tests.as_saved import AS_SAVED
 from tests.maps.ground import PARDUBICE, Site, grid_at, write_dem, write_map
 
 pytestmark = pytest.mark.desktop
@@ -114,3 +117,34 @@ def test_a_real_dem_gives_the_known_height_of_pardubice(data_dir):
     cover = Grid.around(0, 0, 1.0, 200, 200)
     terrain = read_terrain(data_dir / "maps/pardubice_dtm_20m.tif", plane, cover)
     assert terrain.elevation_m(np.zeros(2)) == pytest.approx(219, abs=4)
+
+
+@pytest.mark.parametrize("crs", ["EPSG:4979", "EPSG:4937"])
+def test_ellipsoidal_heights_need_the_geoid(tmp_path, crs):
+    path = write_dem(tmp_path / "dem.tif", crs=crs, step=1 / 3600, edit=lambda m: m + 44)
+    with pytest.raises(InputError, match=r"above the ellipsoid.*--dem-geoid-m"):
+        errors_m(path)
+    assert errors_m(path, geoid_m=44).max() < 0.2
+
+
+def test_an_ellipsoid_named_in_a_projected_system_or_a_tag(tmp_path):
+    def tag(dataset):
+        dataset.update_tags(VERTICAL_DATUM="WGS84 ellipsoidal height")
+
+    utm_3d = pyproj.CRS("EPSG:32633").to_3d().to_wkt()
+    for path in (
+        write_dem(tmp_path / "a.tif", crs=utm_3d),
+        write_dem(tmp_path / "b.tif", finish=tag),
+    ):
+        with pytest.raises(InputError, match="above the ellipsoid"):
+            errors_m(path)
+    with pytest.raises(InputError, match="above sea level already"):
+        errors_m(write_dem(tmp_path / "c.tif", crs="EPSG:32633+5773"), geoid_m=44)
+
+
+@pytest.mark.parametrize("name", ["n49.dt0", "N49E015.hgt.zip"])
+def test_dted_and_zipped_srtm_are_rasters(name):
+    path = AS_SAVED / "inspect-dted-and-hgt-zip" / name
+    assert is_raster(path) and not is_raster(AS_SAVED.parent / "empty-v1.zip")
+    terrain = read_terrain(path, LocalPlane(49.5, 15.5), Grid.around(0, 0, 100, 20, 20))
+    assert 300 <= terrain.elevation_m(np.zeros(2)) <= 420
