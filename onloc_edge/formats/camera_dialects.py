@@ -93,7 +93,7 @@ def _from_metashape(path: Path, lens: dict) -> dict[str, Any]:
 
 
 def _distortion(path: Path, lens: dict, models: dict[str, str], name: object) -> dict[str, Any]:
-    if (model := models.get(str(name).lower())) is None:
+    if (model := models.get(str(name).strip().lower())) is None:
         raise InputError(
             path, f"the projection {str(name)[:40]} is not supported", f"Use {', '.join(models)}"
         )

@@ -17,6 +17,8 @@ NOMINAL_FOCAL_SIGMA = 0.06
 _LARGEST_FOCAL_SIGMA = 0.5
 # As a share of the focal length. Leaving this much out turns a ray by about 0.05°.
 _LARGEST_SKEW = 0.002
+# An OpenCV file that does not parse still names its first matrix within this.
+_HEAD_BYTES = 4096
 
 _MODELS: dict[str, LensModel] = {
     "plumb_bob": "pinhole",
@@ -42,7 +44,8 @@ def is_camera_file(path: Path) -> bool:
     try:
         content = read_keys(path)
     except InputError:
-        return False
+        with path.open("rb") as file:
+            return b"opencv" in file.read(_HEAD_BYTES)
     keys = {*_MATRIX_KEYS, "cam0", "horizontal_fov_deg", "image_width"}
     return bool(keys & content.keys() or content.get("metashape") or opensfm_lenses(content))
 
@@ -178,6 +181,14 @@ def _lens(path: Path, content: dict) -> tuple[LensModel, tuple[float, ...]]:
         )
     values = numbers(path, content, key)
     count = len(values)
+    # ROS's key means a pinhole. Under the others, OpenCV's fisheye module saves four numbers.
+    is_named = content.keys() & {"distortion_model", "fisheye_model", "distortion_coefficients"}
+    if count == 4 and any(values) and not is_named:
+        raise InputError(
+            path,
+            "has 4 distortion coefficients, which may be a fisheye's or a pinhole's",
+            "Add distortion_model, as fisheye or as plumb_bob",
+        )
     while values and values[-1] == 0:
         values.pop()
     if count not in _COEFFICIENT_COUNTS[model] or len(values) > (4 if model == "fisheye" else 8):

@@ -174,6 +174,14 @@ def test_a_term_that_would_be_lost_is_refused(tmp_path, old, new, cause):
         read(tmp_path, METASHAPE.replace(old, new), "lens.xml")
 
 
+def test_four_coefficients_of_no_stated_model_are_refused(tmp_path):
+    text = "%YAML:1.0\nresolution: [640, 480]\nK: [500.25, 0, 320.5, 0, 501.5, 238, 0, 0, 1]\n"
+    text += "D: [-0.2, 0.05, 1e-05, -0.002]\n"
+    with pytest.raises(InputError, match="may be a fisheye's or a pinhole's"):
+        read(tmp_path, text)
+    assert read(tmp_path, f"{text}distortion_model: fisheye\n") == FISHEYE
+
+
 def test_a_fault_in_an_opencv_file_is_placed(tmp_path):
     with pytest.raises(InputError, match=r"not a valid OpenCV file \(line 3: "):
         read(tmp_path, "%YAML:1.0\nimage_width: 640\nK: [1, 2 }\n")
