@@ -11,6 +11,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -21,13 +22,18 @@ from onloc_edge.flight.folder import Flight
 from onloc_edge.flight.layout import FRAME_COLUMNS, FRAMES_FILE
 from onloc_edge.flight.truth import read_truth
 from onloc_edge.formats.table import read_table
+from onloc_edge.formats.video_file import Video
 from onloc_edge.geometry.attitude import rotation_from_angles
-from onloc_edge.geometry.plane import distance_m
-from onloc_edge.importers.import_flight import import_flight
+from onloc_edge.geometry.camera import Camera
+from onloc_edge.geometry.plane import LocalPlane, distance_m
+from onloc_edge.importers.import_flight import LOG_READERS, import_flight
+from onloc_edge.importers.motion_match import measured_start_s
 from onloc_edge.importers.options import ImportOptions
+from onloc_edge.importers.pointing import Pointing
+from onloc_edge.maps.raster import open_raster
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from tests.footage import write_video
+from tests.footage import view, write_video
 
 # A label, what was found, and whether that is right.
 Row = tuple[str, str, bool]
@@ -133,13 +139,39 @@ def campus(data: Path, work: Path) -> Iterator[Row]:
     )
 
 
+def motion(data: Path, work: Path) -> Iterator[Row]:
+    """Videos rendered along real logs, over ground 30 % farther than logged, are placed in them."""
+    with open_raster(str(data / "flights/campus/map.tif")) as dataset:
+        ground = dataset.read(2)[500:2500, 500:2500]
+    # The lens is taken as 9 % longer than it is.
+    nominal = Camera.from_field_of_view(240, 136, 85)
+    for name, starts_s in (("log171.bin", (60, 120, 170)), ("flight.tlog", (150, 400, 600))):
+        log = LOG_READERS[Path(name).suffix](data / "samples/logs" / name)
+        for gimbal, start_s in product((False, True), starts_s):
+            pointing = Pointing(log, ImportOptions(pitch_deg=-60, gimbal=gimbal))
+            plane, pictures = LocalPlane(*pointing.truth(start_s)), []
+            for time_s in start_s + np.arange(0, 40, 0.1):
+                place_ne_m = plane.ne_from_geodetic(*pointing.truth(time_s)) + np.array([-150, 150])
+                height_m = 1.3 * max(pointing.height_m(time_s), 0) + 3
+                pictures.append(
+                    view(ground, 0.15, place_ne_m, height_m, pointing.ned_from_camera(time_s))
+                )
+            video = Video.open(write_video(work / "rendered.mp4", 40, pictures=pictures))
+            found_s = measured_start_s(video, nominal, pointing)
+            off_s = np.inf if found_s is None else abs(found_s - start_s)
+            label = f"{name} {start_s} s{' gimbal' * gimbal}"
+            yield label, f"placed within {off_s:.3f} s, at most 0.05", off_s <= 0.05
+
+
 def main() -> int:
     """Print the table."""
     if "ONLOC_DATA" not in os.environ:
         sys.exit("ONLOC_DATA must name the folder of real data")
     data = Path(os.environ["ONLOC_DATA"])
     with tempfile.TemporaryDirectory() as folder:
-        rows = [row for part in (samples, tuniu, campus) for row in part(data, Path(folder))]
+        rows = [
+            row for part in (samples, tuniu, campus, motion) for row in part(data, Path(folder))
+        ]
     for label, found, is_right in rows:
         print(f"{'ok   ' if is_right else 'WRONG'} {label:<32}{found}")
     return int(not all(is_right for *_, is_right in rows))

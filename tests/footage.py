@@ -1,5 +1,6 @@
-"""Tiny videos whose brightness tells the time."""
+"""Tiny videos whose brightness tells the time, and views of level ground."""
 
+import cv2
 import numpy as np
 
 
@@ -33,3 +34,16 @@ def write_video(
             container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, format="bgr24")))
         container.mux(stream.encode())
     return path
+
+
+def view(ground, pixel_m, place_ne_m, height_m, ned_from_camera):
+    """240 × 136 px, 90° across, of grey ground whose top-left pixel is at zero north and east."""
+    pixels_from_rays = np.array([[119.5, 120, 0], [67.5, 0, 120], [1, 0, 0]])
+    ned_from_ground = [
+        [0, -pixel_m, -place_ne_m[0]],
+        [pixel_m, 0, -place_ne_m[1]],
+        [0, 0, height_m],
+    ]
+    homography = pixels_from_rays @ ned_from_camera.T @ ned_from_ground
+    grey = cv2.warpPerspective(ground, homography, (240, 136), borderMode=cv2.BORDER_REFLECT)
+    return cv2.cvtColor(grey, cv2.COLOR_GRAY2BGR)

@@ -7,11 +7,11 @@ from scipy.interpolate import CubicSpline
 
 from onloc_edge.errors import InputError
 from onloc_edge.geometry.attitude import rotation_from_angles
-from tests.footage import write_video
+from tests.footage import view, write_video
 from tests.importers import logs
 
 pytestmark = pytest.mark.desktop
-START_S, FOCAL_PX = 21.37, 120
+START_S = 21.37
 
 
 def wandering(seed, sizes):
@@ -21,18 +21,12 @@ def wandering(seed, sizes):
     )
 
 
-def filmed(tmp_path, camera_deg, north_m, start_s=START_S):
+def filmed(tmp_path, ned_from_camera, north_m, start_s=START_S):
     """14 s over level ground of 1 m pixels, from 100 m, by a camera whose clock is hours out."""
     noise = np.random.default_rng(0).normal(size=(1200, 1200)).astype(np.float32)
     ground = (128 + 300 * cv2.GaussianBlur(noise, None, 2)).clip(0, 255).astype(np.uint8)
-    pixels_from_rays = np.array([[119.5, FOCAL_PX, 0], [67.5, 0, FOCAL_PX], [1, 0, 0]])
-    pictures = []
-    for t in start_s + np.arange(0, 14, 1 / 25):
-        ned_from_ground = np.array([[0, -1, 900 - north_m(t)], [1, 0, -600], [0, 0, 100]])
-        homography = pixels_from_rays @ camera_deg(t).T @ ned_from_ground
-        pictures.append(
-            cv2.warpPerspective(ground, homography, (240, 136))[..., None].repeat(3, -1)
-        )
+    times_s = start_s + np.arange(0, 14, 1 / 25)
+    pictures = [view(ground, 1, (north_m(t) - 900, 600), 100, ned_from_camera(t)) for t in times_s]
     return write_video(tmp_path / "clip.mp4", 14, 25, "2025-06-01T09:00:00Z", pictures=pictures)
 
 
