@@ -18,6 +18,7 @@ _DESKTOP_MODULES = {
     "onnx",
     "pyulog",
     "rasterio",
+    "requests",
     "safetensors",
     "torch",
     "transformers",

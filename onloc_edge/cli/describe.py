@@ -1,10 +1,12 @@
 """Which kind of file a path is. Each is then opened as the command that uses it would."""
 
+import re
 from pathlib import Path
 
 from onloc_edge.area.archive import is_area
 from onloc_edge.errors import InputError
 from onloc_edge.flight.layout import FRAMES_FILE, NOTES_FILE, TRUTH_FILE
+from onloc_edge.formats.camera_file import is_camera_file
 from onloc_edge.formats.files import require_file
 from onloc_edge.formats.yaml_file import read_yaml
 from onloc_edge.inspection import flights, logs, models, places
@@ -19,14 +21,14 @@ _BY_SUFFIX = {
     ".safetensors": training.checkpoint,
     ".zip": models.bundle,
     ".csv": flights.fixes,
-    **dict.fromkeys([".ini", ".xml"], flights.camera),
-    **dict.fromkeys([".geojson", ".json", ".waypoints"], places.cut),
+    ".ini": flights.camera,
+    **dict.fromkeys([".geojson", ".json", ".kml", ".kmz", ".waypoints"], places.cut),
 }
 _RASTER_SUFFIXES = {".tif", ".tiff", ".jpg", ".jpeg", ".png", ".jp2", ".mbtiles", ".gpkg", ".vrt"}
 _RASTER_SUFFIXES |= {".hgt", ".asc", ".img"}
-# Each kind of camera file has one of these, and no config has any.
-_CAMERA_KEYS = {"image_width", "cam0", "resolution", "camera_matrix", "cameramatrix", "k", "m1"}
-_CAMERA_KEYS |= {"horizontal_fov_deg"}
+# SRTM tiles are named for their corner, as in N49E015.hgt.zip.
+_ZIPPED_HEIGHTS = re.compile(r"^[NS]\d\d[EW]\d{3}", re.IGNORECASE)
+_CAMERA_SUFFIXES = {".json", ".yaml", ".yml"}
 _TRAINING_KEYS = {"train", "test", "training"}
 
 
@@ -52,15 +54,29 @@ def _facts(path: Path, crs: str | None) -> Facts:
         # QGroundControl's missions, which are JSON, share their suffix with TensorRT's engines.
         if suffix == ".plan" and file.read(16).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
             return places.cut(path)
+    if suffix in _CAMERA_SUFFIXES and is_camera_file(path):
+        return flights.camera(path)
+    if suffix in _RASTER_SUFFIXES or (suffix == ".zip" and _ZIPPED_HEIGHTS.search(path.stem)):
+        return places.raster(path, crs)
     if suffix in _BY_SUFFIX:
         return _BY_SUFFIX[suffix](path)
-    if suffix in _RASTER_SUFFIXES:
-        return places.raster(path, crs)
     if suffix in (".yaml", ".yml"):
         keys = {str(key).lower() for key in read_yaml(path)}
-        if keys & _CAMERA_KEYS:
-            return flights.camera(path)
         return training.training_config(path) if keys & _TRAINING_KEYS else flights.config(path)
+    return _by_content(path, crs)
+
+
+def _by_content(path: Path, crs: str | None) -> Facts:
+    """`gallery` and `--camera` take their files under any name."""
+    from onloc_edge.maps.cuts import is_cut
+    from onloc_edge.maps.raster import is_raster
+
+    if is_cut(path):
+        return places.cut(path)
+    if is_camera_file(path) or path.suffix.lower() == ".xml":
+        return flights.camera(path)
+    if is_raster(path):
+        return places.raster(path, crs)
     raise InputError(
         path,
         "is no kind of file that inspect knows",

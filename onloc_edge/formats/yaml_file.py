@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
-from ruamel.yaml import YAML, SafeConstructor, YAMLError
+from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.error import MarkedYAMLError
 
 from onloc_edge.atomic import atomic_file
@@ -28,13 +28,6 @@ _UNFOLDED_WIDTH = 4096
 Model = TypeVar("Model", bound=BaseModel)
 
 
-class _Constructor(SafeConstructor):
-    """Plain values, and OpenCV's matrices as plain mappings."""
-
-
-_Constructor.add_constructor("tag:yaml.org,2002:opencv-matrix", _Constructor.construct_mapping)
-
-
 def read_yaml_text(path: Path) -> str:
     """The file's text, without the harmless things that a YAML parser would reject."""
     if path.is_file() and path.stat().st_size == 0:
@@ -48,7 +41,6 @@ def read_yaml_text(path: Path) -> str:
 def read_yaml(path: Path) -> dict[str, Any]:
     """The file's top-level keys and values; an empty file has none."""
     reader = YAML(typ="safe", pure=True)
-    reader.Constructor = _Constructor
     try:
         content = reader.load(read_yaml_text(path))
     except MarkedYAMLError as error:

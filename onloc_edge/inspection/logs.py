@@ -29,10 +29,11 @@ def log(path: Path) -> Facts:
     yield "kind", kind
     yield "time", span(telemetry.rel_alt_m.times_s, " s")
     yield "height above take-off", span(telemetry.rel_alt_m.values, " m")
+    reports = [report for mount in telemetry.mounts.values() for report in mount.reports]
     for label, track in [
         ("positions", telemetry.position),
         ("airframe attitudes", telemetry.ned_from_body),
-        ("gimbal attitudes", telemetry.ned_from_gimbal),
+        ("gimbal attitudes", telemetry.ned_from_gimbal or reports),
     ]:
         yield label, len(track) or "none"
     if telemetry.position:

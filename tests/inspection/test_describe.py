@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 from onloc_edge.cli import app
 from onloc_edge.cli.describe import describe
 from onloc_edge.errors import InputError
+from tests.as_saved import AS_SAVED
 from tests.importers import logs
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -141,3 +142,24 @@ def test_a_picture_is_only_of_an_area_and_only_a_png(tmp_path, name, out):
 def test_a_log_is_not_taken_for_an_area(tmp_path, writer, name, kind):
     found = facts(writer(tmp_path / name))
     assert found["kind"] == kind and re.match(r"151\.250000,-33\.[45]", found["bounds"])
+
+
+@pytest.mark.desktop
+@pytest.mark.parametrize(
+    ("name", "label", "start"),
+    [
+        ("camera-euroc/sensor.yaml", "focal length", "471.3, 469.8 px"),
+        ("camera-odm-and-metashape/cameras.json", "principal point", "2011.5, 1481.5 px"),
+        ("camera-odm-and-metashape/metashape.xml", "principal point", "2011.5, 1481.5 px"),
+        ("inspect-opencv-json/lens.json", "lens", "pinhole, distortion -0.112 0.047 0.0011"),
+        ("inspect-dted-and-hgt-zip/n49.dt0", "values", "300.0 to 420.0 m"),
+        ("inspect-dted-and-hgt-zip/N49E015.hgt.zip", "values", "300.0 to 420.0 m"),
+        ("cut-kml-and-fence/site.kml", "bounds kept", "15.008978,49.507727,15.013123"),
+        ("cut-kml-and-fence/fence.plan", "bounds kept", "15.008978,49.507727,15.013123"),
+        ("cut-kmz-and-txt/route.kmz", "bounds kept", "15.003"),
+        ("cut-kmz-and-txt/way.txt", "bounds kept", "15.003"),
+        ("servo-gimbal-body-frame/flight.tlog", "gimbal attitudes", "41"),
+    ],
+)
+def test_whatever_a_command_reads_is_described(name, label, start):
+    assert facts(AS_SAVED / name)[label].startswith(start)
