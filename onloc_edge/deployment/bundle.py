@@ -16,7 +16,7 @@ from onloc_edge.config import SECRET_FILES, Config, load_config, require_flyable
 from onloc_edge.engines import open_onnx
 from onloc_edge.engines.records import ZIP_FAILURES, parse_record
 from onloc_edge.errors import InputError
-from onloc_edge.formats.camera_file import read_camera, write_camera
+from onloc_edge.formats.camera_file import read_camera, read_focal_sigma, write_camera
 from onloc_edge.formats.files import require_file
 from onloc_edge.formats.yaml_file import read_yaml, write_yaml
 from onloc_edge.settings import Settings
@@ -57,7 +57,7 @@ def write_bundle(model: Path, area: Path, config: Path, out: Path) -> Manifest:
     model_id = check_mission(model, area, config)
     with tempfile.TemporaryDirectory() as folder, atomic_file(out) as draft:
         sources = {MODEL: model, AREA: area} | {n: Path(folder, n) for n in (CAMERA, CONFIG)}
-        write_camera(read_camera(calibration), sources[CAMERA])
+        write_camera(read_camera(calibration), sources[CAMERA], read_focal_sigma(calibration))
         content = read_yaml(config)
         content["camera"]["calibration"] = CAMERA
         write_yaml(content, sources[CONFIG])

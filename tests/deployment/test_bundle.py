@@ -8,7 +8,7 @@ from onloc_edge.area.writer import write_area
 from onloc_edge.config import load_config
 from onloc_edge.deployment.bundle import read_manifest, unpack_bundle, write_bundle
 from onloc_edge.errors import InputError
-from onloc_edge.formats.camera_file import read_camera
+from onloc_edge.formats.camera_file import NOMINAL_FOCAL_SIGMA, read_camera, read_focal_sigma
 from onloc_edge.simulation.synthetic import synthetic_scene
 from tests.toy_model import ToyEngine
 
@@ -39,6 +39,14 @@ def test_a_mission_unpacks_to_what_was_packed(files, bundle, tmp_path):
     assert config.camera.calibration == tmp_path / "out/camera.yaml"
     assert read_camera(config.camera.calibration) == read_camera(tmp_path / "lens.yaml")
     assert config.mount.pitch_deg == -45
+
+
+def test_a_nominal_lens_is_still_uncertain_on_the_board(files, tmp_path):
+    lens = "image_width: 320\nimage_height: 240\nhorizontal_fov_deg: 60\n"
+    (tmp_path / "lens.yaml").write_text(lens)
+    write_bundle(files.model, files.area, files.config, tmp_path / "mission.zip")
+    unpack_bundle(tmp_path / "mission.zip", tmp_path / "out")
+    assert read_focal_sigma(tmp_path / "out/camera.yaml") == NOMINAL_FOCAL_SIGMA
 
 
 def test_packing_is_repeatable(files, bundle, tmp_path):
