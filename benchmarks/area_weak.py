@@ -25,7 +25,7 @@ from onloc_edge.replay.scoring import score
 from onloc_edge.simulation.conditions import Conditions
 from onloc_edge.simulation.renderer import render
 from onloc_edge.simulation.scene import Scene
-from onloc_edge.simulation.sensors import SensorErrors, Sensors
+from onloc_edge.simulation.sensors import SensorErrors, SimulatedAutopilot
 
 _CAMERA, _HEIGHT_M = Camera.from_field_of_view(500, 300, 70), 120.0
 _FRAMES_PER_KIND = 40
@@ -40,7 +40,9 @@ def look_down(scene: Scene, area: Area, engine: Engine, patch: int) -> Outcome:
     ned_m = np.array([*scene.plane.ne_from_geodetic(*truth), -_HEIGHT_M])
     attitude = rotation_from_angles(0.0, -89.0, rng.uniform(0, 360))
     frame_bgr = render(scene, _CAMERA, ned_m, attitude, Conditions.random(rng), rng)
-    observation = Sensors(scene.plane, 0.0, SensorErrors(), rng).observe(0.0, ned_m, attitude)
+    observation = SimulatedAutopilot(scene.plane, 0.0, SensorErrors(), rng).observe(
+        0.0, ned_m, attitude
+    )
     start = StartHint(lat_deg=truth[0], lon_deg=truth[1], radius_m=_START_RADIUS_M)
     localizer = Localizer(area, engine, _CAMERA, LocalizerSettings(start=start))
     return Outcome(localizer.locate(frame_bgr, observation), truth)

@@ -19,10 +19,8 @@ from pathlib import Path
 
 from envelope_baselines import Retrieval, RetrievalSiftPnp
 from envelope_cases import ROWS, Case, Cases
-from envelope_worlds import Site
 
 from onloc_edge.area.area import Area
-from onloc_edge.area.build import build_area
 from onloc_edge.engines import open_engine
 from onloc_edge.flight.folder import Flight
 from onloc_edge.flight.truth import truth_at_exposure
@@ -78,14 +76,6 @@ _TARGETS = {
 }
 
 
-def area_path(model: Path, cache: Path, site: Site, model_id: str) -> Path:
-    """The site's area, built if the cache lacks it."""
-    path = cache / "areas" / model_id / f"{site.name}.bin"
-    if not path.exists():
-        build_area(site.maps, open_engine(model), path, site.dem)
-    return path
-
-
 def run_case(
     model: Path, baseline_step: int | None, case: Case, path: Path
 ) -> dict[str, list[Outcome]]:
@@ -135,7 +125,6 @@ def main() -> None:
     if "ONLOC_DATA" not in os.environ or set(options.rows) - set(ROWS):
         parser.error("set ONLOC_DATA to the folder of real data, and name only known rows")
     cases = Cases(Path(os.environ["ONLOC_DATA"]), options.cache, options.tuning)
-    model_id = open_engine(options.model).model.model_id
     areas = options.cache / ("tuning" if options.tuning else "report")
 
     print(
@@ -146,7 +135,7 @@ def main() -> None:
     with ProcessPoolExecutor(options.jobs) as pool:
         for row in options.rows or ROWS:
             members, target = cases.row(row), _TARGETS[row]
-            paths = [area_path(options.model, areas, case.site, model_id) for case in members]
+            paths = [case.site.area(options.model, areas) for case in members]
             work = partial(run_case, options.model, target.baseline_step)
             results = []
             for case, result in zip(members, pool.map(work, members, paths), strict=True):

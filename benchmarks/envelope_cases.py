@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from borrowed import hard_cases
 from envelope_real import write_campus, write_ortholoc, write_photos
 from envelope_worlds import NOWHERE, PATTERNS, SURROUNDINGS_M, Site, Worlds, seed_of
 
@@ -25,7 +26,6 @@ from onloc_edge.geometry.camera import Camera
 from onloc_edge.observation import Observation
 from onloc_edge.simulation.conditions import Conditions
 from onloc_edge.simulation.flight import Shot, SimulatedFlight, scattered_shots
-from onloc_edge.simulation.hard_cases import HARD_CONDITIONS, changed_scene
 from onloc_edge.simulation.route import Route
 from onloc_edge.simulation.scene import Scene
 from onloc_edge.simulation.sensors import SensorErrors
@@ -140,7 +140,7 @@ class Cases:
             whole, beside = partial(worlds.whole, name), partial(self._beside, name)
             site = worlds.site(name)
             yield self._scatter(f"off-beside-{name}", site, whole, 120, _CRUISE, beside)
-        for label, weather in HARD_CONDITIONS.items():
+        for label, weather in hard_cases.HARD_CONDITIONS.items():
             yield self._scatter(f"off-{label}", large, foreign, 54, _MIXED, conditions=weather)
         for name in PATTERNS:
             elsewhere = partial(self._pattern_elsewhere, name)
@@ -148,7 +148,7 @@ class Cases:
 
     def _hard(self) -> Iterator[Case]:
         worlds, town = self._worlds, self._worlds.site(self._town)
-        for label, weather in HARD_CONDITIONS.items():
+        for label, weather in hard_cases.HARD_CONDITIONS.items():
             yield self._on_map(f"hard-{label}", self._town, 12, _MIXED, conditions=weather)
         for percent in (50, 85):
             label, rebuilt = f"hard-{percent}-rebuilt", partial(self._rebuilt, percent / 100)
@@ -180,7 +180,7 @@ class Cases:
 
     def _rebuilt(self, share: float) -> Scene:
         town, donor = (self._worlds.whole(name) for name in self._worlds.names)
-        return changed_scene(town, seed_of("rebuilt"), share, donor)
+        return hard_cases.changed_scene(town, seed_of("rebuilt"), share, donor)
 
     def _write_interrupted(self, fault: str, folder: Path) -> None:
         """A flight whose middle 15 s, of 30, show only the fault."""
@@ -189,7 +189,7 @@ class Cases:
             shots = list(flight)
             shots[15:45] = [replace(shot, frame_bgr=shots[14].frame_bgr) for shot in shots[15:45]]
         else:
-            shots = list(replace(flight, spell=(7.5, 22.5, HARD_CONDITIONS[fault])))
+            shots = list(replace(flight, spell=(7.5, 22.5, hard_cases.HARD_CONDITIONS[fault])))
         write_shots(shots, folder, CAMERA)
 
     def _write_leaving(self, folder: Path) -> None:

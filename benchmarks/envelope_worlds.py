@@ -3,24 +3,32 @@
 import math
 import zlib
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 import rasterio
+from borrowed import hard_cases
 
+from onloc_edge.area.build import build_area
+from onloc_edge.engines import open_engine
 from onloc_edge.geometry.plane import Grid, LocalPlane
+from onloc_edge.localizer.settings import LocalizerSettings
 from onloc_edge.maps.mosaic import Mosaic
 from onloc_edge.simulation.geotiff import write_dem, write_map
-from onloc_edge.simulation.hard_cases import housing_scene, orchard_scene, water_scene
 from onloc_edge.simulation.landscape import surveyed, with_obstacles, with_relief
 from onloc_edge.simulation.placement import part_of_map
 from onloc_edge.simulation.scene import Scene
 
 TEST_MAPS = {"chateaugiron": "chateaugiron_ortho.tif", "ftan": "ftan.tif"}
 TRAINING_MAPS = {"pardubice": "pardubice_ortho.tif", "birgisch": "birgisch.tif"}
-PATTERNS = {"water": water_scene, "orchard": orchard_scene, "housing": housing_scene}
+PATTERNS = {
+    "water": hard_cases.water_scene,
+    "orchard": hard_cases.orchard_scene,
+    "housing": hard_cases.housing_scene,
+}
 # Where invented ground lies: far from every map, so that any position given out over it is false.
 NOWHERE = LocalPlane(-30.0, -20.0)
 RELIEF_M = 300.0
@@ -30,8 +38,8 @@ _RESOLUTION_M = 0.5
 SURROUNDINGS_M = 700.0
 _PATTERN_WORLD_M, _PATTERN_MAP_M = 1200.0, 600.0
 _NAIP_PIXEL_M = 0.6
-# The campus map sits about 8 m from the flight's GNSS, which is 5.7 m on each axis.
-_CAMPUS_MAP_SIGMA_M = 8 / math.sqrt(2)
+# A user knows nothing better of web imagery, so the campus gets the default.
+_CAMPUS_MAP_SIGMA_M = LocalizerSettings().map_sigma_m
 # Round the campus, the first named showing: each map, whether it is mirrored, and the south,
 # north, west and east edges of its piece in metres. Mirrored pieces only fill the last gaps.
 # Ftan and Claremont stay out, to serve as places that are not on the map.
@@ -46,17 +54,53 @@ _MOSAIC = (
 
 @dataclass(frozen=True)
 class Site:
-    """What `gallery` takes, and how far its imagery truly is from where it claims to be."""
+    """What `gallery` takes, and the `map_sigma_m` that its user would state."""
 
     name: str
     maps: tuple[Path, ...]
     dem: Path | None = None
     map_sigma_m: float = 0.0
 
+    def area(self, model: Path, cache: Path) -> Path:
+        """The site's area, built if the cache lacks it."""
+        path = cache / "areas" / model_id(model) / f"{self.name}.bin"
+        if not path.exists():
+            with closing(open_engine(model)) as engine:
+                build_area(self.maps, engine, path, self.dem)
+        return path
+
+
+@cache
+def model_id(model: Path) -> str:
+    """What ties an area to its model."""
+    with closing(open_engine(model)) as engine:
+        return engine.model.model_id
+
 
 def seed_of(name: str) -> int:
     """A seed that no other case's changes can disturb."""
     return zlib.crc32(name.encode())
+
+
+def naip_scene(city: Path, year: int, across: int | None = None) -> Scene:
+    """A city's squares of one year, laid side by side: `across` on a side, or as many as fit."""
+    paths = sorted(city.glob(f"*_{year}.tif"))
+    across = across or math.isqrt(len(paths))
+    squares = []
+    for path in paths[: across**2]:
+        with rasterio.open(path) as raster:
+            squares.append(np.moveaxis(raster.read([3, 2, 1]), 0, -1))
+    rows = [np.hstack(squares[row * across : (row + 1) * across]) for row in range(across)]
+    ortho_bgr = np.ascontiguousarray(np.vstack(rows))
+    return Scene(NOWHERE, Grid.around(0, 0, _NAIP_PIXEL_M, *ortho_bgr.shape[:2]), ortho_bgr)
+
+
+def cached_map(folder: Path, name: str, scene: Callable[[], Scene]) -> Path:
+    """The scene's GeoTIFF, written if the folder lacks it."""
+    path = folder / f"{name}.tif"
+    if not path.exists():
+        write_map(scene(), path)
+    return path
 
 
 def mirrored(scene: Scene) -> Scene:
@@ -75,6 +119,7 @@ class Worlds:
         self.names = tuple(self._files)
         self.side_m = 1400.0 if tuning else 2000.0
         self.whole = cache(self._whole)
+        self._map = partial(cached_map, self._folder)
 
     def _whole(self, name: str) -> Scene:
         """The best covered part of a map, level, with obstacles that no area knows."""
@@ -98,15 +143,7 @@ class Worlds:
     def suburb(self) -> Scene:
         """One city's NAIP squares, laid side by side."""
         city = self.data / "naip" / ("chico" if self._tuning else "claremont")
-        squares = []
-        for path in sorted(city.glob("*_2020.tif")):
-            with rasterio.open(path) as raster:
-                squares.append(np.moveaxis(raster.read([3, 2, 1]), 0, -1))
-        across = math.isqrt(len(squares))
-        rows = [np.hstack(squares[row * across : (row + 1) * across]) for row in range(across)]
-        ortho_bgr = np.ascontiguousarray(np.vstack(rows))
-        grid = Grid.around(0, 0, _NAIP_PIXEL_M, *ortho_bgr.shape[:2])
-        return with_obstacles(Scene(NOWHERE, grid, ortho_bgr), seed_of(city.name))
+        return with_obstacles(naip_scene(city, 2020), seed_of(city.name))
 
     def pattern(self, name: str, date: int = 1, side_m: float = _PATTERN_WORLD_M) -> Scene:
         """Water or a repeating pattern, whose middle the site of patterns maps as on date 0."""
@@ -166,9 +203,3 @@ class Worlds:
         with Mosaic.open([campus]) as mosaic:
             grid = Grid(north_m, west_m, _RESOLUTION_M, rows, cols)
             return replace(scene, plane=mosaic.plane, grid=grid)
-
-    def _map(self, name: str, scene: Callable[[], Scene]) -> Path:
-        path = self._folder / f"{name}.tif"
-        if not path.exists():
-            write_map(scene(), path)
-        return path

@@ -11,6 +11,7 @@ import os
 import sys
 from pathlib import Path
 
+from borrowed import arducopter
 from sitl_site import area_for, site_files
 
 from onloc_edge.config import Config
@@ -18,9 +19,6 @@ from onloc_edge.flight.folder import Flight
 from onloc_edge.simulation.scene import Scene
 from onloc_edge.simulation.sitl import worlds
 from onloc_edge.simulation.sitl.harness import Options, sitl
-
-sys.path.append(str(Path(__file__).parents[1]))
-from tests.arducopter import arducopter
 
 SECOND_GPS = "ardupilot-second-gps.parm"
 # The missions use a gimbal, because a fixed camera's angle changes by 25° as the aircraft leans.

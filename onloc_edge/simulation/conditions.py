@@ -31,6 +31,8 @@ class Conditions:
     cloud_cover: float = 0.0
     # Chooses the pattern of clouds, which stays fixed over the ground.
     cloud_seed: int = 0
+    # The contrast of detail on the ground that is finer than any map; 0.1 is like grass.
+    grain: float = 0.0
     blur_px: float = 0.5
     # The length of a sideways smear, as from a vibrating mount.
     smear_px: float = 0.0

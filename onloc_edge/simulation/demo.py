@@ -21,7 +21,6 @@ from onloc_edge.replay.staging import staged_results
 from onloc_edge.report import charts, views
 from onloc_edge.simulation.conditions import Conditions
 from onloc_edge.simulation.geotiff import write_map
-from onloc_edge.simulation.hard_cases import HARD_CONDITIONS
 from onloc_edge.simulation.landscape import with_obstacles
 from onloc_edge.simulation.placement import part_of_map
 from onloc_edge.simulation.simulate import Tour, write_flight
@@ -68,7 +67,7 @@ def demo(
             build_area([draft / _MAP], engine, draft / _AREA, progress=True)
             say(f"4/5 Flying at {tour.height_m:.0f} m, {tour.off_nadir_deg:.0f}° off nadir")
             start_s, end_s = (share * tour.duration_s for share in _CLOUD_SHARES)
-            cloud = (start_s, end_s, HARD_CONDITIONS["cloud"])
+            cloud = (start_s, end_s, Conditions(cloud_cover=1.0))
             flight = replace(tour.over(scene), conditions=_AUTUMN_DAY, spell=cloud)
             write_flight(flight, draft / _FLIGHT, progress=True)
             say("5/5 Locating the frames, with no start position")

@@ -17,7 +17,7 @@ from onloc_edge.simulation.conditions import Conditions
 from onloc_edge.simulation.renderer import RollingShutter, render
 from onloc_edge.simulation.route import STEP_S, Route
 from onloc_edge.simulation.scene import Scene
-from onloc_edge.simulation.sensors import SensorErrors, Sensors
+from onloc_edge.simulation.sensors import SensorErrors, SimulatedAutopilot, SimulatedGyro
 
 # The aircraft follows the terrain as averaged over this long.
 _TERRAIN_SMOOTHING_S = 3.0
@@ -42,7 +42,7 @@ class Shot:
 
 @dataclass(frozen=True, eq=False)
 class SimulatedFlight:
-    """Iterate for its `Shot`s. The camera faces along the route, `height_m` over the terrain."""
+    """Iterate for `Shot`s. The camera faces along the route, from `height_m` over the terrain."""
 
     scene: Scene
     camera: Camera
@@ -69,10 +69,11 @@ class SimulatedFlight:
 
     def __iter__(self) -> Iterator[Shot]:
         scene, errors = self.scene, self.errors
-        sensor_rng, timing_rng, image_rng = (
-            np.random.default_rng([self.seed, stream]) for stream in range(3)
+        sensor_rng, timing_rng, image_rng, gyro_rng = (
+            np.random.default_rng([self.seed, stream]) for stream in range(4)
         )
-        sensors = Sensors(scene.plane, self.takeoff_elevation_m, errors, sensor_rng)
+        sensors = SimulatedAutopilot(scene.plane, self.takeoff_elevation_m, errors, sensor_rng)
+        gyro = SimulatedGyro(errors, gyro_rng)
         camera, track = sensors.real_camera(self.camera), self._track()
         for index in range(len(self)):
             stamp_s = index / self.rate_hz
@@ -82,15 +83,17 @@ class SimulatedFlight:
             shutter = RollingShutter(errors.readout_s, *self._rates(track, exposure_s))
             exposed = self._pose(track, exposure_s)
             ned_m, ned_from_camera = self._pose(track, stamp_s)
+            velocity_ned_mps, rates_ned_rps = self._rates(track, stamp_s)
+            observation = sensors.observe(stamp_s, ned_m, ned_from_camera)
             conditions = self.conditions
             if self.spell and self.spell[0] <= stamp_s < self.spell[1]:
                 conditions = self.spell[2]
             yield Shot(
                 render(scene, camera, *exposed, conditions, image_rng, shutter),
-                sensors.observe(stamp_s, ned_m, ned_from_camera),
+                gyro.with_rates(observation, ned_from_camera.T @ rates_ned_rps),
                 ned_m,
                 ned_from_camera,
-                self._rates(track, stamp_s)[0],
+                velocity_ned_mps,
                 *sensors.true_geodetic(ned_m),
             )
 
@@ -105,7 +108,8 @@ class SimulatedFlight:
         ne_m, terrain = self.route.ne_m, self.scene.terrain
         ground_m = terrain.elevation_m(ne_m).astype(float) if terrain else np.zeros(len(ne_m))
         ground_m = gaussian_filter1d(ground_m, _TERRAIN_SMOOTHING_S / STEP_S, mode="nearest")
-        return np.column_stack([ne_m, -ground_m - self.height_m, self.route.course_deg])
+        altitude_m = ground_m + self.height_m + self.route.climbed_m
+        return np.column_stack([ne_m, -altitude_m, self.route.course_deg])
 
     def _pose(self, track: np.ndarray, time_s: float) -> tuple[np.ndarray, np.ndarray]:
         """Interpolated along the track, which carries straight on past its ends."""
@@ -136,7 +140,7 @@ def scattered_shots(
     """
     rng = np.random.default_rng(seed)
     takeoff_m = scene.ground_m(*scene.grid.centre_ne_m)
-    sensors = Sensors(scene.plane, takeoff_m, replace(errors, correlation_s=0.0), rng)
+    sensors = SimulatedAutopilot(scene.plane, takeoff_m, replace(errors, correlation_s=0.0), rng)
     camera = sensors.real_camera(camera)
     for index in range(count):
         ned_from_camera = rotation_from_angles(

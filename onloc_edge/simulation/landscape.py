@@ -41,8 +41,8 @@ def surveyed(terrain: Terrain, seed: int, cell_m: float = 30.0, noise_m: float =
     return Terrain(grid, (terrain.elevation_m(ne_m) + errors_m).astype(np.float32))
 
 
-def with_obstacles(scene: Scene, seed: int) -> Scene:
-    """The scene with trees of 6 to 22 m and buildings of 4 to 30 m, guessed from its colours."""
+def with_obstacles(scene: Scene, seed: int, lowest_building_m: float = 4.0) -> Scene:
+    """The scene with trees of 6 to 22 m and buildings of up to 30 m, guessed from its colours."""
     grid = _covering(scene.grid, _OBSTACLE_CELL_M)
     ortho_bgr, valid = scene.read(grid)
     rng = np.random.default_rng(seed)
@@ -65,6 +65,7 @@ def with_obstacles(scene: Scene, seed: int) -> Scene:
     count, labels, stats, _ = cv2.connectedComponentsWithStats(roofs, connectivity=4)
     area_m2 = stats[:, cv2.CC_STAT_AREA] * _OBSTACLE_CELL_M**2
     building_m = np.clip(rng.lognormal(np.log(2.0 * area_m2**0.25), 0.35, count), 4, 30)
+    building_m = np.interp(building_m, (4, 30), (lowest_building_m, 30))
     building_m[(area_m2 < _BUILDING_AREA_M2[0]) | (area_m2 > _BUILDING_AREA_M2[1])] = 0
     half_width_m = np.zeros(count, np.float32)
     inside_m = cv2.distanceTransform(roofs, cv2.DIST_L2, 3) * _OBSTACLE_CELL_M
@@ -72,6 +73,16 @@ def with_obstacles(scene: Scene, seed: int) -> Scene:
     building_m[area_m2 > _MAX_LENGTH_OVER_WIDTH * (2 * half_width_m) ** 2] = 0
     heights_m = np.maximum(trees_m, building_m.astype(np.float32)[labels])
     return replace(scene, heights=Terrain(grid, heights_m))
+
+
+def with_clearing(scene: Scene, centre_ne_m: np.ndarray, radius_m: float) -> Scene:
+    """The scene with nothing standing round a point, so that an aircraft can take off there."""
+    if scene.heights is None:
+        return scene
+    north_m, east_m = scene.heights.grid.axes_m()
+    is_outside = np.hypot(north_m - centre_ne_m[0], east_m - centre_ne_m[1]) > radius_m
+    heights = Terrain(scene.heights.grid, scene.heights.elevations_m * is_outside)
+    return replace(scene, heights=heights)
 
 
 def _opened(mask: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from onloc_edge.geometry.camera import Camera
 from onloc_edge.simulation.conditions import Conditions, change_season, photograph
+from onloc_edge.simulation.grain import grain
 from onloc_edge.simulation.scene import Scene
 from onloc_edge.simulation.shading import shade
 from onloc_edge.simulation.sweep import SKY_DISTANCE_M, Sweep, sweep
@@ -82,14 +83,16 @@ def render(
         gain = cv2.extractChannel(air, 3)
         if not gain.any():
             continue
+        rays_ned, nearness = view.rays_ned[:, rows], view.per_pixel(view.sweep.nearness, rows)
+        stretch = view.per_pixel(shading.stretch, rows, cv2.INTER_NEAREST)
         ground_bgr = _ground_colours(
-            scene.texture,
-            origins_xy[rows],
-            view.rays_ned[:, rows],
-            view.per_pixel(view.sweep.nearness, rows),
-            pixel_rad[rows],
-            view.per_pixel(shading.stretch, rows, cv2.INTER_NEAREST),
+            scene.texture, origins_xy[rows], rays_ned, nearness, pixel_rad[rows], stretch
         )
+        if conditions.grain:
+            footprint_m = pixel_rad[rows] / nearness * np.maximum(stretch, 1)
+            detail = grain(origins_ne_m[rows], rays_ned / nearness, footprint_m)
+            shades = cv2.merge([1 + conditions.grain * detail] * 3)
+            ground_bgr = cv2.multiply(ground_bgr, shades, dtype=cv2.CV_8U)
         ground_bgr = change_season(ground_bgr, conditions.season)
         lit_bgr = cv2.multiply(ground_bgr, cv2.cvtColor(gain, cv2.COLOR_GRAY2BGR), scale=1 / 255)
         light_bgr[rows] = cv2.add(light_bgr[rows], lit_bgr)

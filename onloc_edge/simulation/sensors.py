@@ -31,13 +31,46 @@ class SensorErrors:
     jitter_s: float = 0.0
     # From the top row to the bottom one; zero is a global shutter.
     readout_s: float = 0.0
+    # Body rates: the vibration that an autopilot's filter lets through, and the constant bias that
+    # its attitude filter has not yet removed.
+    rates_known: bool = True
+    gyro_sigma_dps: float = 0.3
+    gyro_bias_sigma_dps: float = 0.1
+
+    @property
+    def stated_from_real(self) -> np.ndarray:
+        """The (3, 3) error of the camera's mount."""
+        planted = self.planted
+        return rotation_from_angles(planted.roll_deg, planted.pitch_deg, planted.yaw_deg)
 
 
-PERFECT_SENSORS = SensorErrors(tilt_sigma_deg=0.0, yaw_sigma_deg=0.0, height_sigma_m=0.0)
+PERFECT_SENSORS = SensorErrors(
+    tilt_sigma_deg=0.0,
+    yaw_sigma_deg=0.0,
+    height_sigma_m=0.0,
+    gyro_sigma_dps=0.0,
+    gyro_bias_sigma_dps=0.0,
+)
+
+
+class SimulatedGyro:
+    """Adds body rates to observations, with a bias that lasts the flight."""
+
+    def __init__(self, errors: SensorErrors, rng: np.random.Generator) -> None:
+        self._errors, self._rng = errors, rng
+        self._bias_dps = rng.normal(0, errors.gyro_bias_sigma_dps, 3)
+
+    def with_rates(self, observation: Observation, rates_camera_rps: np.ndarray) -> Observation:
+        """The report of the real camera's (3,) rates, about the axes of the stated one."""
+        if not self._errors.rates_known:
+            return observation
+        rates_dps = np.degrees(self._errors.stated_from_real @ rates_camera_rps) + self._bias_dps
+        roll, pitch, yaw = self._rng.normal(rates_dps, self._errors.gyro_sigma_dps).tolist()
+        return replace(observation, roll_rate_dps=roll, pitch_rate_dps=pitch, yaw_rate_dps=yaw)
 
 
 @dataclass
-class Sensors:
+class SimulatedAutopilot:
     """Reports poses with errors that carry over from one call to the next."""
 
     plane: LocalPlane
@@ -72,11 +105,7 @@ class Sensors:
         self._last_s = time_s
 
         tilt = Rotation.from_rotvec([*self._noise[:2] * errors.tilt_sigma_deg, 0], degrees=True)
-        planted = errors.planted
-        stated_from_real = rotation_from_angles(
-            planted.roll_deg, planted.pitch_deg, planted.yaw_deg
-        )
-        stated = tilt.as_matrix() @ ned_from_camera @ stated_from_real.T
+        stated = tilt.as_matrix() @ ned_from_camera @ errors.stated_from_real.T
         roll_deg, pitch_deg, yaw_deg = angles_from_rotation(stated)
         yaw_deg += self.plane.convergence_deg(*camera_ned_m[:2])
         yaw_deg += errors.yaw_bias_deg + errors.yaw_sigma_deg * float(self._noise[2])

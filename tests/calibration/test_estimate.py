@@ -14,7 +14,7 @@ from onloc_edge.geometry.camera import Camera
 from onloc_edge.geometry.plane import LocalPlane
 from onloc_edge.localizer.settings import Calibration
 from onloc_edge.localizer.verdict import Match
-from onloc_edge.simulation.sensors import SensorErrors, Sensors
+from onloc_edge.simulation.sensors import SensorErrors, SimulatedAutopilot
 
 CAMERA = Camera.from_field_of_view(640, 360, 70)
 PIXELS_XY = np.dstack(np.meshgrid(np.linspace(30, 610, 7), np.linspace(30, 330, 5))).reshape(-1, 2)
@@ -33,7 +33,7 @@ GOOD_SENSORS = SensorErrors(0.2, 0.4, 1.0, planted=PLANTED)
 def fly(errors=GOOD_SENSORS, pitch_deg=-45, turn_dps=6.0, sway_deg=4.0, count=120, seed=0):
     """Reports at 2 Hz, and sightings of level ground matched to half a metre."""
     rng = np.random.default_rng(seed)
-    sensors = Sensors(LocalPlane(0, 0), 0, errors, rng)
+    sensors = SimulatedAutopilot(LocalPlane(0, 0), 0, errors, rng)
     planted = errors.planted
     rays = sensors.real_camera(CAMERA).rays_from_pixels(PIXELS_XY)
 

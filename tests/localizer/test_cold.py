@@ -9,14 +9,14 @@ from onloc_edge.geometry.attitude import wrap_deg
 from onloc_edge.geometry.camera import Camera
 from onloc_edge.localizer.settings import Calibration
 from onloc_edge.localizer.verdict import Status
-from onloc_edge.simulation.hard_cases import (
+from onloc_edge.simulation.landscape import surveyed, with_relief
+from onloc_edge.simulation.sensors import PERFECT_SENSORS, SensorErrors
+from tests.hard_cases import (
     HARD_CONDITIONS,
     housing_scene,
     orchard_scene,
     water_scene,
 )
-from onloc_edge.simulation.landscape import surveyed, with_relief
-from onloc_edge.simulation.sensors import PERFECT_SENSORS, SensorErrors
 from tests.localizer.world import error_m, fly, locate, town
 
 FISHEYE = Camera(500, 300, 190, 190, 249.5, 149.5, "fisheye", (0.02, -0.004))

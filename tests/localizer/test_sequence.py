@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from onloc_edge.localizer.verdict import Status
-from onloc_edge.simulation.hard_cases import HARD_CONDITIONS
 from onloc_edge.simulation.sensors import SensorErrors
+from tests.hard_cases import HARD_CONDITIONS
 from tests.localizer.world import error_m, fly, locate, town, velocity_error_mps
 
 

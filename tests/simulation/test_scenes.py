@@ -6,16 +6,16 @@ import pytest
 
 from onloc_edge.errors import InputError
 from onloc_edge.geometry.plane import Grid
-from onloc_edge.simulation.hard_cases import (
+from onloc_edge.simulation.landscape import surveyed, with_obstacles, with_relief
+from onloc_edge.simulation.placement import roomiest_circle
+from onloc_edge.simulation.scene import Scene
+from onloc_edge.simulation.synthetic import synthetic_scene
+from tests.hard_cases import (
     changed_scene,
     housing_scene,
     orchard_scene,
     water_scene,
 )
-from onloc_edge.simulation.landscape import surveyed, with_obstacles, with_relief
-from onloc_edge.simulation.placement import roomiest_circle
-from onloc_edge.simulation.scene import Scene
-from onloc_edge.simulation.synthetic import synthetic_scene
 
 
 @pytest.fixture(scope="module")

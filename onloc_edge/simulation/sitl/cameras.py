@@ -4,7 +4,6 @@ import math
 from dataclasses import replace
 from functools import partial
 
-import cv2
 import numpy as np
 from pymavlink.dialects.v20 import ardupilotmega as mavlink
 from scipy.spatial.transform import Rotation
@@ -15,9 +14,8 @@ from onloc_edge.config import MountSettings
 from onloc_edge.flight.folder import Flight
 from onloc_edge.geometry.attitude import rotation_from_angles
 from onloc_edge.geometry.camera import Camera
-from onloc_edge.geometry.terrain import Terrain
 from onloc_edge.simulation.conditions import Conditions
-from onloc_edge.simulation.noise import smooth_noise
+from onloc_edge.simulation.landscape import with_clearing
 from onloc_edge.simulation.renderer import render
 from onloc_edge.simulation.scene import Scene
 from onloc_edge.simulation.sitl.simulator import Simulator, Truth
@@ -27,7 +25,7 @@ _DAY = Conditions(visibility_m=8000.0, season=0.4, gamma=1.15, blur_px=0.7, nois
 _CAMERA_HEIGHT_M = 0.25
 _CLEARING_M = 40.0
 # From a few metres up a map's pixels are a blur, where real ground shows grass and stones.
-_GRAIN_TEXELS_M, _GRAIN_PX, _GRAIN_CONTRAST, _GRAIN_BELOW_M = (0.012, 0.07), 509, 0.1, 30.0
+_GRAINY_DAY, _GRAIN_BELOW_M = replace(_DAY, grain=0.1), 30.0
 # What a gimbal reports, less what it truly does: roll, pitch and yaw.
 _GIMBAL_ERROR_DEG = (0.3, -0.3, 0.0)
 
@@ -49,12 +47,9 @@ class RenderedCamera:
         self._mount = rotation_from_angles(mount.roll_deg, mount.pitch_deg or 0.0, mount.yaw_deg)
         home = simulator.truth.place
         home_ne_m = scene.plane.ne_from_geodetic(home.lat_deg, home.lon_deg) + self._shift_ne_m
-        self._scene = _cleared(scene, home_ne_m)
+        self._scene = with_clearing(scene, home_ne_m, _CLEARING_M)
         self._lift_m = scene.ground_m(*home_ne_m) - home.elevation_m + _CAMERA_HEIGHT_M
         self._rng = np.random.default_rng(0)
-        self._grain = smooth_noise(self._rng, _GRAIN_PX, _GRAIN_PX, 8, octaves=2) * _GRAIN_CONTRAST
-        pixels_xy = np.stack(np.meshgrid(np.arange(lens.width_px), np.arange(lens.height_px)), -1)
-        self._rays = lens.rays_from_pixels(pixels_xy).astype(np.float32)
         self._frame: Frame | None = None
         self.is_blind = False
 
@@ -78,27 +73,8 @@ class RenderedCamera:
         ground_m = scene.ground_m(*ne_m)
         height_m = max(place.elevation_m + self._lift_m - ground_m, _CAMERA_HEIGHT_M)
         ned_m = np.append(ne_m, -ground_m - height_m)
-        frame_bgr = render(scene, self._lens, ned_m, ned_from_camera, _DAY, self._rng)
-        if height_m > _GRAIN_BELOW_M:
-            return frame_bgr
-        gain = self._grain_gain(ne_m, height_m, ned_from_camera)
-        return cv2.multiply(frame_bgr, cv2.merge([gain] * 3), dtype=cv2.CV_8U)
-
-    def _grain_gain(
-        self, ne_m: np.ndarray, height_m: float, ned_from_camera: np.ndarray
-    ) -> np.ndarray:
-        north, east, down = cv2.split(cv2.transform(self._rays, ned_from_camera))
-        down = np.maximum(down, 0.02)
-        reach_m = float(height_m) / down
-        pixel_m = reach_m / down / float(self._lens.fx_px)
-        gain = np.ones_like(down)
-        for texel_m in _GRAIN_TEXELS_M:
-            row, col = (ne_m / texel_m % _GRAIN_PX).tolist()
-            x, y = east * reach_m / texel_m + col, north * reach_m / texel_m + row
-            grain = cv2.remap(self._grain, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_WRAP)
-            # It fades out before pixels outgrow it, or it would shimmer.
-            gain += grain * np.clip(1.5 - pixel_m / (2 * texel_m), 0, 1)
-        return gain
+        day = _GRAINY_DAY if height_m < _GRAIN_BELOW_M else _DAY
+        return render(scene, self._lens, ned_m, ned_from_camera, day, self._rng)
 
 
 class RecordedCamera:
@@ -140,14 +116,3 @@ def gimbal_report(simulator: Simulator) -> Message:
 
 def _dark(lens: Camera) -> np.ndarray:
     return np.zeros((lens.height_px, lens.width_px, 3), np.uint8)
-
-
-def _cleared(scene: Scene, home_ne_m: np.ndarray) -> Scene:
-    """The scene with nothing standing where the aircraft takes off."""
-    if scene.heights is None:
-        return scene
-    north_m, east_m = scene.heights.grid.axes_m()
-    is_outside = np.hypot(north_m - home_ne_m[0], east_m - home_ne_m[1]) > _CLEARING_M
-    return replace(
-        scene, heights=Terrain(scene.heights.grid, scene.heights.elevations_m * is_outside)
-    )

@@ -1,0 +1,10 @@
+"""What the benchmarks borrow from the tests, which are not installed with the package."""
+
+import sys
+from pathlib import Path
+
+sys.path.append(str(Path(__file__).parents[1]))
+from tests import hard_cases
+from tests.arducopter import arducopter
+
+__all__ = ["arducopter", "hard_cases"]
