@@ -75,7 +75,7 @@ def sitl(
 ) -> None:
     """Fly the runtime against a running ArduCopter simulator. Exits non-zero if a check fails."""
     from onloc_edge.config import load_config
-    from onloc_edge.replay.replay import REPORT_FILE
+    from onloc_edge.report.results import REPORT_FILE
     from onloc_edge.simulation.sitl.harness import Options, sitl
 
     _log_to_terminal()

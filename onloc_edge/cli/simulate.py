@@ -21,8 +21,8 @@ def demo(
 
     The first run downloads the model's backbone from Hugging Face (88 MB).
     """
-    from onloc_edge.replay.replay import REPORT_FILE
     from onloc_edge.replay.scoring import score
+    from onloc_edge.report.results import REPORT_FILE
     from onloc_edge.simulation.demo import demo
 
     def export_model(path: Path) -> None:
@@ -78,8 +78,8 @@ def replay(
     from onloc_edge.area.area import Area
     from onloc_edge.config import load_config
     from onloc_edge.engines import open_engine
-    from onloc_edge.replay.replay import FIXES_FILE, GEOJSON_FILE, REPORT_FILE, replay
     from onloc_edge.replay.scoring import score
+    from onloc_edge.report.results import FIXES_FILE, GEOJSON_FILE, REPORT_FILE, replay
 
     settings = load_config(config).localizer if config else None
     with Area.open(index) as area, closing(open_engine(engine)) as model:

@@ -10,13 +10,17 @@ import numpy as np
 import pyproj
 
 from onloc_edge.formats.table import Cell, write_table
-from onloc_edge.localizer.verdict import Verdict
+from onloc_edge.localizer.verdict import Gate, Verdict
 
+_RATIO_COLUMNS = {gate: f"{gate.value}_test_ratio" for gate in Gate}
+# A test that saw nothing at all has an infinite ratio, which neither JSON nor a plot can hold.
+MAX_TEST_RATIO = 1000.0
 # Readers rely on the first eight and their order. New columns go at the end.
 COLUMNS = (
     *("image", "time_s", "status", "lat_deg", "lon_deg", "sigma_m", "candidate_rank", "latency_ms"),
     *("refusal", "yaw_deg", "height_agl_m", "north_mps", "east_mps", "velocity_sigma_mps"),
     *("match_score", "error_m"),
+    *_RATIO_COLUMNS.values(),
 )
 _WGS84 = pyproj.Geod(ellps="WGS84")
 
@@ -50,6 +54,12 @@ class Outcome:
         """The length of `error_ne_m`."""
         return None if self.error_ne_m is None else math.hypot(*self.error_ne_m)
 
+    @property
+    def test_ratios(self) -> dict[Gate, float]:
+        """The verdict's, as finite numbers."""
+        ratios = self.verdict.test_ratios.items()
+        return {gate: min(ratio, MAX_TEST_RATIO) for gate, ratio in ratios if not math.isnan(ratio)}
+
     def cells(self) -> dict[str, Cell]:
         """The values of `COLUMNS`, rounded; None where there is none."""
         verdict = self.verdict
@@ -71,6 +81,7 @@ class Outcome:
             put(3, velocity_sigma_mps=velocity.sigma_mps)
         if verdict.refusal:
             cells["refusal"] = verdict.refusal.value
+        put(3, **{_RATIO_COLUMNS[gate]: ratio for gate, ratio in self.test_ratios.items()})
         return cells
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from onloc_edge.localizer.verdict import Status
+from onloc_edge.replay.gaps import FAILSAFE_GAP_S, Gap, gaps
 from onloc_edge.replay.outcome import Outcome, offset_ne_m
 
 # Any position given out further than this from the truth is a false fix.
@@ -27,6 +28,10 @@ class Score:
     """
 
     frames: int
+    # From the first frame; NaN when there is no position, as the longest gap then is.
+    first_position_s: float
+    longest_gap: Gap
+    failsafes: int
     fixes: int
     odometry: int
     refusals: dict[str, int]
@@ -44,6 +49,7 @@ class Score:
     # Velocities that two truths can check, and the RMS length of their error vectors.
     velocities: int
     velocity_rms_mps: float
+    velocity_within_sigma_share: float
     median_latency_ms: float
 
     @property
@@ -51,9 +57,22 @@ class Score:
         """The share of all frames that matched the map."""
         return self.fixes / max(self.frames, 1)
 
+    def gap_rows(self) -> list[tuple[str, str]]:
+        """What an autopilot would have made of the flight, which matters before any error does."""
+        if math.isnan(self.first_position_s):
+            return [("Longest gap", "the whole flight: there is no position")]
+        start_s, duration_s = self.longest_gap
+        why = f"gaps over {FAILSAFE_GAP_S:.0f} s, after which a Copter lands"
+        return [
+            ("Longest gap", f"{duration_s:.1f} s, from {start_s:.1f} s"),
+            ("Failsafes", f"{self.failsafes} ({why})"),
+            ("First position", f"after {self.first_position_s:.1f} s"),
+        ]
+
     def rows(self) -> list[tuple[str, str]]:
         """Labels and figures for people, leaving out what cannot be known."""
-        rows = [("Fixes", f"{self.fixes} of {self.frames} frames ({self.fix_share:.1%})")]
+        rows = self.gap_rows()
+        rows.append(("Fixes", f"{self.fixes} of {self.frames} frames ({self.fix_share:.1%})"))
         if self.odometry:
             rows.append(("Odometry", str(self.odometry)))
         if self.refusals:
@@ -81,7 +100,8 @@ class Score:
             rows.append(("Errors", "unknown: no truth for these positions"))
         if self.velocities:
             rms = f"{self.velocity_rms_mps:.2f} m/s RMS, on {self.velocities} frames"
-            rows.append(("Error of velocity", rms))
+            within = f"{self.velocity_within_sigma_share:.1%} within {SIGMA_BOUND} sigma"
+            rows.append(("Error of velocity", f"{rms}; {within}"))
         if math.isfinite(self.median_latency_ms):
             rows.append(("Latency", f"median {self.median_latency_ms:.0f} ms"))
         return rows
@@ -100,10 +120,13 @@ def score(outcomes: Sequence[Outcome]) -> Score:
     errors_m, sigmas_m = np.reshape(
         [(o.error_m, p.sigma_m) for o in outcomes if o.truth and (p := o.verdict.position)], (-1, 2)
     ).T
-    within = errors_m <= SIGMA_BOUND * sigmas_m
-    slips_mps = list(_velocity_errors_mps(outcomes))
+    slips_mps, slip_sigmas_mps = np.reshape(list(_velocity_errors_mps(outcomes)), (-1, 2)).T
+    waits, no_gap = gaps(outcomes), Gap(math.nan, math.nan)
     return Score(
         frames=len(outcomes),
+        first_position_s=min(waits, default=no_gap).start_s,
+        longest_gap=max(waits, key=lambda gap: gap.duration_s, default=no_gap),
+        failsafes=sum(gap.causes_failsafe for gap in waits),
         fixes=statuses.pop(Status.FIX.value, 0),
         odometry=statuses.pop(Status.ODOMETRY.value, 0),
         refusals=dict(statuses.most_common()),
@@ -112,19 +135,20 @@ def score(outcomes: Sequence[Outcome]) -> Score:
         p95_m=_percentile(raw_m, 95),
         worst_m=_percentile(errors_m, 100),
         false_fixes=int(np.count_nonzero(~(errors_m <= FALSE_FIX_M))),
-        within_sigma_share=float(within.mean()) if len(within) else math.nan,
+        within_sigma_share=_mean(errors_m <= SIGMA_BOUND * sigmas_m),
         median_sigma_m=_percentile([p.sigma_m for o in fixes if (p := o.verdict.position)], 50),
         offset_ne_m=offset_m,
         centred_median_m=_percentile(centred_m, 50),
         centred_p95_m=_percentile(centred_m, 95),
         velocities=len(slips_mps),
-        velocity_rms_mps=math.sqrt(np.mean(np.square(slips_mps))) if slips_mps else math.nan,
+        velocity_rms_mps=math.sqrt(_mean(slips_mps**2)),
+        velocity_within_sigma_share=_mean(slips_mps <= SIGMA_BOUND * slip_sigmas_mps),
         median_latency_ms=_percentile([o.latency_ms for o in outcomes if o.latency_ms], 50),
     )
 
 
-def _velocity_errors_mps(outcomes: Sequence[Outcome]) -> Iterator[float]:
-    """Each velocity against the true travel over the same interval."""
+def _velocity_errors_mps(outcomes: Sequence[Outcome]) -> Iterator[tuple[float, float]]:
+    """Each velocity against the true travel over the same interval, and its sigma."""
     for index, outcome in enumerate(outcomes):
         if not (outcome.truth and (velocity := outcome.verdict.velocity)):
             continue
@@ -134,7 +158,12 @@ def _velocity_errors_mps(outcomes: Sequence[Outcome]) -> Iterator[float]:
         start = outcomes[index]
         if start.truth and abs(start.verdict.time_s - start_s) <= _SAME_TIME_S:
             north_mps, east_mps = offset_ne_m(start.truth, outcome.truth) / velocity.interval_s
-            yield math.hypot(velocity.north_mps - north_mps, velocity.east_mps - east_mps)
+            error_mps = math.hypot(velocity.north_mps - north_mps, velocity.east_mps - east_mps)
+            yield error_mps, velocity.sigma_mps
+
+
+def _mean(values: np.ndarray) -> float:
+    return float(values.mean()) if len(values) else math.nan
 
 
 def _percentile(values: Sequence[float] | np.ndarray, percent: float) -> float:

@@ -11,13 +11,15 @@ from matplotlib.figure import Figure
 
 from onloc_edge.area.area import Area
 from onloc_edge.geometry.plane import Grid
-from onloc_edge.localizer.verdict import Status
+from onloc_edge.localizer.verdict import Gate, Status
+from onloc_edge.replay.gaps import gaps
 from onloc_edge.replay.outcome import Outcome
 from onloc_edge.replay.scoring import FALSE_FIX_M, SIGMA_BOUND
 
 # From Okabe and Ito's palette, which stays distinct for colour-blind readers.
 _COLOURS = {Status.FIX: "#0072b2", Status.ODOMETRY: "#e69f00"}
 _REFUSED_COLOUR, _FALSE_COLOUR = "#6b7280", "#d5005e"
+_FAILSAFE_COLOUR = "#fbd9e5"
 _DPI = 140
 _WIDTH_IN = 10.0
 _MAP_WIDTH_PX = 1300
@@ -26,8 +28,11 @@ _MAP_MARGIN_M = 150.0
 _MAP_HEIGHT_OVER_WIDTH = (0.45, 0.75)
 _NO_MAP_GREY = 235
 _LONGEST_STEP_M = 500.0
-# Room for the longest status, given to both charts over time so that their seconds line up.
+# Room for the longest status, given to all charts over time so that their seconds line up.
 _LABELS_IN = 1.55
+# Test ratios are drawn within a factor of ten of their limit; the rest lie on the edge.
+_RATIO_SPAN = (0.1, 10.0)
+_GATE_IN = 0.85
 _LEGEND_ABOVE: dict[str, Any] = {
     "loc": "lower left",
     "bbox_to_anchor": (0, 1),
@@ -66,8 +71,44 @@ def status_chart(outcomes: Sequence[Outcome]) -> np.ndarray:
     labels = [status.value for status in statuses]
     axes.set_yticks(range(len(statuses)), labels)
     axes.set_ylim(max(len(statuses), 1) - 0.5, -0.5)
-    _time_axis(axes, times_s)
+    _time_axis(axes, outcomes)
     return picture_of(figure)
+
+
+def gate_chart(outcomes: Sequence[Outcome]) -> np.ndarray | None:
+    """A strip of test ratios for each gate that any frame reached, as a BGR picture."""
+    reached = [outcome.test_ratios for outcome in outcomes]
+    gates = [gate for gate in Gate if any(gate in ratios for ratios in reached)]
+    if not gates:
+        return None
+    figure, whole = _timeline(_GATE_IN * len(gates))
+    times_s = _elapsed_s(outcomes)
+    _time_axis(whole, outcomes)
+    whole.set_yticks([])
+    whole.spines["left"].set_visible(False)
+    for row, gate in enumerate(reversed(gates)):
+        bounds = (0, (row + 0.08) / len(gates), 1, 0.8 / len(gates))
+        axes = whole.inset_axes(bounds, xlim=whole.get_xlim(), xticks=[], facecolor="#0000000a")
+        draw_test_ratios(axes, times_s, np.array([r.get(gate, np.nan) for r in reached]))
+        axes.set_ylabel(gate.value, rotation=0, ha="right", va="center")
+    return picture_of(figure)
+
+
+def draw_test_ratios(axes: Axes, times_s: np.ndarray, ratios: np.ndarray) -> None:
+    """Draw one gate's ratios against its limit of 1. NaN is a frame that did not reach it."""
+    axes.set(yscale="log", ylim=_RATIO_SPAN)
+    axes.set_yticks([_RATIO_SPAN[0], 1, _RATIO_SPAN[1]], ["0.1", "1", "10"], fontsize="x-small")
+    axes.minorticks_off()
+    axes.spines[["top", "right", "bottom"]].set_visible(False)
+    axes.axhline(1, color="black", lw=0.7)
+    shown = np.clip(ratios, *_RATIO_SPAN)
+    for label, chosen, colour in (
+        ("passed", ratios <= 1, _COLOURS[Status.FIX]),
+        ("failed", ratios > 1, _FALSE_COLOUR),
+    ):
+        axes.plot(
+            times_s[chosen], shown[chosen], ".", color=colour, ms=4, label=label, clip_on=False
+        )
 
 
 def draw_track(axes: Axes, area: Area, outcomes: Sequence[Outcome]) -> Grid:
@@ -129,7 +170,7 @@ def draw_errors(axes: Axes, outcomes: Sequence[Outcome]) -> None:
     axes.set_ylim(bottom=0)
     axes.set_ylabel("metres")
     axes.legend(**_LEGEND_ABOVE)
-    _time_axis(axes, times_s)
+    _time_axis(axes, outcomes)
 
 
 def picture_of(figure: Figure) -> np.ndarray:
@@ -147,8 +188,13 @@ def _timeline(plot_in: float, legend_in: float = 0.05) -> tuple[Figure, Axes]:
     return figure, figure.add_axes((left, below_in / height_in, 0.99 - left, plot_in / height_in))
 
 
-def _time_axis(axes: Axes, times_s: np.ndarray) -> None:
-    duration_s = max(times_s.max(initial=0), 1.0)
+def _time_axis(axes: Axes, outcomes: Sequence[Outcome]) -> None:
+    """Seconds along the bottom, and a band over each gap that would have caused a failsafe."""
+    for gap in gaps(outcomes):
+        if gap.causes_failsafe:
+            end_s = gap.start_s + gap.duration_s
+            axes.axvspan(gap.start_s, end_s, color=_FAILSAFE_COLOUR, lw=0, zorder=-1)
+    duration_s = max(_elapsed_s(outcomes).max(initial=0), 1.0)
     axes.set(xlabel="seconds from the first frame", xlim=(-0.01 * duration_s, 1.01 * duration_s))
     axes.spines[["top", "right"]].set_visible(False)
 

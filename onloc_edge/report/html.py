@@ -16,6 +16,7 @@ from onloc_edge.errors import InputError
 from onloc_edge.flight.folder import Flight
 from onloc_edge.localizer.settings import LocalizerSettings
 from onloc_edge.localizer.verdict import Status
+from onloc_edge.replay.gaps import FAILSAFE_GAP_S
 from onloc_edge.replay.outcome import Outcome
 from onloc_edge.replay.scoring import FALSE_FIX_M, SIGMA_BOUND, score
 from onloc_edge.report import charts, views
@@ -69,6 +70,7 @@ def write_report(
         model_id=area.model_id,
         score=result,
         false_fix_m=FALSE_FIX_M,
+        failsafe_gap_s=FAILSAFE_GAP_S,
         sigma_bound=SIGMA_BOUND,
         facts=[*facts, *result.rows()],
         figures=figures,
@@ -76,6 +78,7 @@ def write_report(
         track=charts.track_chart(area, outcomes),
         errors=charts.error_chart(outcomes) if result.fixes or result.odometry else None,
         statuses=charts.status_chart(outcomes),
+        gates=charts.gate_chart(outcomes),
         refusals=_refusals(outcomes, flight),
         views=_views(area, outcomes, flight, settings or LocalizerSettings()) if flight else [],
         settings=settings.model_dump_json(indent=2) if settings else None,

@@ -16,9 +16,9 @@ from onloc_edge.errors import InputError
 from onloc_edge.flight.folder import Flight
 from onloc_edge.localizer.settings import LocalizerSettings
 from onloc_edge.replay.outcome import Outcome
-from onloc_edge.replay.replay import FIXES_FILE, GEOJSON_FILE, REPORT_FILE, replay
 from onloc_edge.replay.staging import staged_results
 from onloc_edge.report import charts, views
+from onloc_edge.report.results import FIXES_FILE, GEOJSON_FILE, REPORT_FILE, replay
 from onloc_edge.simulation.conditions import Conditions
 from onloc_edge.simulation.geotiff import write_map
 from onloc_edge.simulation.landscape import with_obstacles

@@ -11,8 +11,8 @@ from onloc_edge.config import load_config
 from onloc_edge.errors import InputError
 from onloc_edge.geometry.camera import Camera
 from onloc_edge.localizer.settings import Calibration, LocalizerSettings
-from onloc_edge.replay.replay import replay
 from onloc_edge.replay.scoring import score
+from onloc_edge.report.results import replay
 from onloc_edge.simulation.flight import SimulatedFlight
 from onloc_edge.simulation.route import Route
 from onloc_edge.simulation.sensors import SensorErrors

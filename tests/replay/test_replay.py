@@ -12,10 +12,11 @@ from onloc_edge.flight.folder import Flight
 from onloc_edge.flight.writer import FlightWriter
 from onloc_edge.localizer.localizer import Localizer
 from onloc_edge.localizer.settings import Calibration, LocalizerSettings
-from onloc_edge.localizer.verdict import Status
-from onloc_edge.replay.outcome import Outcome
-from onloc_edge.replay.replay import localize, replay
-from tests.replay.sortie import CAMERA, FRAMES, TOY_ONNX
+from onloc_edge.localizer.verdict import Gate, Status
+from onloc_edge.replay.outcome import Outcome, write_fixes
+from onloc_edge.replay.replay import localize
+from onloc_edge.report.results import replay
+from tests.replay.sortie import CAMERA, FRAMES, TOY_ONNX, outcome
 from tests.toy_model import ToyEngine
 
 CONTRACT = "image,time_s,status,lat_deg,lon_deg,sigma_m,candidate_rank,latency_ms"
@@ -53,6 +54,16 @@ def test_a_flight_becomes_three_files_and_a_score(run, tmp_path, capsys):
     assert f"{FRAMES} of {FRAMES} frames" in capsys.readouterr().out
 
 
+def test_each_gate_has_a_column_after_the_released_ones(tmp_path):
+    ratios = {Gate.EVIDENCE: np.inf, Gate.SIGMA: 0.41234, Gate.RIVAL: np.nan}
+    write_fixes(tmp_path / "out/fixes.csv", [outcome(0, test_ratios=ratios)])
+    (row,) = rows(tmp_path)
+    names = list(row)[list(row).index("error_m") + 1 :]
+    assert names == [f"{gate.value}_test_ratio" for gate in Gate]
+    given = {name: float(row[name]) for name in names if row[name]}
+    assert given == {"evidence_test_ratio": 1000, "sigma_test_ratio": 0.412}
+
+
 def test_truth_changes_only_the_errors(run, flight, tmp_path):
     run()
     scored = rows(tmp_path)
@@ -67,8 +78,8 @@ def test_a_cold_frame_does_not_depend_on_those_before(sortie):
 
     def last(frames):
         part = replace(flight, frames=frames)
-        *_, outcome = localize(part, ToyEngine(), sortie.area, LocalizerSettings(), cold=True)
-        return replace(outcome, latency_ms=None).cells()
+        *_, found = localize(part, ToyEngine(), sortie.area, LocalizerSettings(), cold=True)
+        return replace(found, latency_ms=None).cells()
 
     alone = last(flight.frames[1:2])
     assert alone["candidate_rank"] >= 1
@@ -90,7 +101,7 @@ def test_a_recording_replays_to_the_same_verdicts(sortie, tmp_path):
         live.append(Outcome(localizer.locate(shot.frame_bgr, shot.observation), image=image))
 
     again = replay(tmp_path / "recording", ToyEngine(), sortie.area, tmp_path / "out")
-    assert any(outcome.verdict.status is Status.FIX for outcome in live)
+    assert any(o.verdict.status is Status.FIX for o in live)
     assert [replace(o, latency_ms=None).cells() for o in again] == [o.cells() for o in live]
 
 

@@ -41,6 +41,39 @@ def test_figures_of_a_known_flight():
     assert result.false_fixes == 0
 
 
+def flight_with_positions_at(*times_s):
+    """Frames from 100 to 130 s. The positions are odometry, which fills a gap as a fix does."""
+    return [
+        outcome(100 + n, (0, 0), status=Status.ODOMETRY)
+        if n in times_s
+        else outcome(100 + n, status=Status.NO_MATCH)
+        for n in range(31)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("times_s", "longest", "failsafes"),
+    [
+        (range(31), (0, 1), 0),
+        (range(20, 31), (20, 1), 0),
+        ((2, 9, 16, 23, 30), (2, 7), 0),
+        ((2, 10, 22, 29), (10, 12), 2),
+        ((0, 1), (1, 29), 1),
+    ],
+)
+def test_gaps_run_from_the_first_position_to_the_end(times_s, longest, failsafes):
+    result = score(flight_with_positions_at(*times_s))
+    assert (result.longest_gap, result.failsafes) == (longest, failsafes)
+    assert result.first_position_s == times_s[0]
+
+
+def test_the_summary_leads_with_the_gap_and_its_failsafes():
+    first, second, *_ = str(score(flight_with_positions_at(3, 15, 20, 25))).splitlines()
+    assert first.split() == ["Longest", "gap", "12.0", "s,", "from", "3.0", "s"]
+    assert second.split()[:2] == ["Failsafes", "1"]
+    assert "no position" in str(score(flight_with_positions_at())).splitlines()[0]
+
+
 def test_odometry_can_be_false_but_is_no_fix():
     result = score(
         [outcome(0, (49.9, 0), (0, 0)), outcome(1, (0, 50.1), (0, 0), status=Status.ODOMETRY)]
@@ -55,7 +88,7 @@ def test_a_position_that_is_not_a_number_is_false():
 
 def test_velocity_is_checked_over_its_own_interval():
     def moving(time_s, east_m, east_mps, interval_s):
-        velocity = Velocity(0.0, east_mps, 0.1, interval_s)
+        velocity = Velocity(0.0, east_mps, 1.5, interval_s)
         return outcome(time_s, None, (0, east_m), Status.NO_MATCH, velocity=velocity)
 
     flight = [
@@ -68,6 +101,8 @@ def test_velocity_is_checked_over_its_own_interval():
     result = score(flight * 2)
     assert result.velocities == 4
     assert result.velocity_rms_mps == pytest.approx(math.sqrt((3**2 + 4**2) / 2), abs=1e-3)
+    # 3 m/s is inside 2.45 × 1.5, and 4 m/s is not.
+    assert result.velocity_within_sigma_share == 0.5
 
 
 @pytest.mark.parametrize(

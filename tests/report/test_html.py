@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 from onloc_edge.flight.folder import Flight
 from onloc_edge.geometry.attitude import rotation_from_angles
 from onloc_edge.localizer.settings import LocalizerSettings
-from onloc_edge.localizer.verdict import Match, Status
+from onloc_edge.localizer.verdict import Gate, Match, Status
 from onloc_edge.replay.replay import localize
-from onloc_edge.report.charts import draw_track
+from onloc_edge.report.charts import draw_test_ratios, draw_track
 from onloc_edge.report.html import MEANINGS, write_report
 from onloc_edge.report.views import chosen_fixes, overlay
 from onloc_edge.simulation.conditions import IDEAL
@@ -57,7 +57,8 @@ def test_the_page_holds_its_pictures_and_fetches_nothing(sortie, page):
     shown = page(outcomes, flight=flight)
     links = [link for _, tag in shown.tags for name in ("src", "href") if (link := tag.get(name))]
     assert all(link.startswith("data:image/") for link in links)
-    assert len(links) == 3 + 3 * len(outcomes)
+    charts = 3 + any(o.test_ratios for o in outcomes)
+    assert len(links) == charts + 3 * sum(bool(o.verdict.match) for o in outcomes)
     assert "no truth" in shown.text
 
 
@@ -75,6 +76,28 @@ def test_false_positions_and_the_wrong_area_are_announced(page):
     assert "False positions: 2." in shown.text
     assert "not on this map" in shown.text
     assert "alarm" not in [tag.get("class") for _, tag in page([outcome(0, (0, 0), (3, 0))]).tags]
+
+
+def test_a_gap_that_would_land_a_copter_is_announced_first(page):
+    shown = page([outcome(0, (0, 0), (0, 0)), outcome(12, (0, 0), (80, 0))])
+    assert "stopped for up to\n  12.0 s" in shown.text
+    assert shown.text.index("Failsafes: 1.") < shown.text.index("False positions: 1.")
+    assert shown.text.index("longest gap") < shown.text.index("of frames got a fix")
+
+
+@pytest.mark.filterwarnings("error")
+def test_test_ratios_are_plotted_when_there_are_any(page):
+    ratios = {Gate.EVIDENCE: np.inf, Gate.TURN_RATE: 0.0}
+    assert "Test ratios" in page([outcome(0, status=Status.NO_MATCH, test_ratios=ratios)]).text
+    assert "Test ratios" not in page([outcome(0, status=Status.TOO_DARK)]).text
+
+
+def test_a_ratio_over_one_is_marked_as_failed_however_large():
+    axes = Figure().subplots()
+    draw_test_ratios(axes, np.arange(5.0), np.array([0, 1, np.nan, 1.5, 1000]))
+    marks = {line.get_label(): line.get_xydata().tolist() for line in axes.lines}
+    assert marks["passed"] == [[0, 0.1], [1, 1]]
+    assert marks["failed"] == [[3, 1.5], [4, 10]]
 
 
 def test_a_refusal_that_odometry_bridged_is_still_listed(page):

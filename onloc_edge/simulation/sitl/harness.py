@@ -20,8 +20,7 @@ from onloc_edge.flight.folder import Flight
 from onloc_edge.formats.camera_file import read_camera
 from onloc_edge.geometry.camera import Camera
 from onloc_edge.replay.outcome import write_fixes
-from onloc_edge.replay.replay import FIXES_FILE, REPORT_FILE
-from onloc_edge.replay.scoring import FALSE_FIX_M
+from onloc_edge.report.results import FIXES_FILE, REPORT_FILE
 from onloc_edge.runtime.core import Runtime
 from onloc_edge.runtime.recorder import Recorder
 from onloc_edge.runtime.takeoff import TakeoffPoint
@@ -161,7 +160,7 @@ class _Harness:
             stage.no_failsafe()
             stage.checks.append(Check("Flight", str(failure), False))
         worst_m = max(journal.sent.errors_m, default=math.nan)
-        stage.at_most("Worst position sent", worst_m, FALSE_FIX_M, "m")
+        stage.at_most("Worst position sent", worst_m, self._scenario.max_worst_m, "m")
         return stage.checks
 
     def close(self) -> None:

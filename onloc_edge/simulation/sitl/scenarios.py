@@ -9,6 +9,7 @@ from scipy.interpolate import CubicSpline
 
 from onloc_edge.config import Config
 from onloc_edge.geometry.plane import LocalPlane
+from onloc_edge.replay.gaps import FAILSAFE_GAP_S
 from onloc_edge.simulation.sitl.cameras import RecordedCamera, RenderedCamera
 from onloc_edge.simulation.sitl.journal import Journal
 from onloc_edge.simulation.sitl.pilot import Action, Pilot
@@ -28,8 +29,10 @@ _MISSION = [
 ]
 _SHORT_LOOP = [(150, 0, 0), (150, 150, 0), (0, 0, 0)]
 _MAX_RMS_M = 5.0
-# ArduPilot gives up its position after this long without one.
-_COASTING_S = 7.0
+# No one position may be three times as far out, beyond the map's own shift.
+_MAX_WORST_M = 3 * _MAX_RMS_M
+# A real flight's map has a shift of its own, which may be as much again.
+_MAX_RECORDED_WORST_M = 2 * _MAX_WORST_M
 _MAP_SHIFT_NE_M = (4.8, -6.4)
 _MAP_SHIFT_M = math.hypot(*_MAP_SHIFT_NE_M)
 _GNSS_DRIFT_MPS, _METRES_PER_DEG = 1.0, 111_200.0
@@ -138,7 +141,7 @@ def _faults(stage: Stage) -> Action:
     stage.at_most(
         "Gap when blinded for 5 s",
         journal.sent.first_after(start_s + 1) - start_s,
-        _COASTING_S,
+        FAILSAFE_GAP_S,
         "s",
     )
 
@@ -146,7 +149,7 @@ def _faults(stage: Stage) -> Action:
     killed_s = simulator.now_s
     yield from pilot.wait(18)
     stage.at_most(
-        "Gap when killed", journal.sent.first_after(killed_s) - killed_s, _COASTING_S, "s"
+        "Gap when killed", journal.sent.first_after(killed_s) - killed_s, FAILSAFE_GAP_S, "s"
     )
     stage.at_most("Positions after it", journal.sent.rms_m(killed_s), _MAX_RMS_M, "m RMS")
     stage.no_failsafe("Failsafe until then")
@@ -218,12 +221,15 @@ class Scenario:
     script: Callable[[Stage], Action]
     has_gnss: bool = True
     map_shift_ne_m: tuple[float, float] = (0.0, 0.0)
+    max_worst_m: float = _MAX_WORST_M
 
 
 SCENARIOS = {
     "mission": Scenario(_mission),
     "no-gnss": Scenario(_no_gnss, has_gnss=False),
     "faults": Scenario(_faults),
-    "bad-gnss": Scenario(_bad_gnss, map_shift_ne_m=_MAP_SHIFT_NE_M),
+    "bad-gnss": Scenario(
+        _bad_gnss, map_shift_ne_m=_MAP_SHIFT_NE_M, max_worst_m=_MAP_SHIFT_M + _MAX_WORST_M
+    ),
 }
-RECORDING = Scenario(_recording)
+RECORDING = Scenario(_recording, max_worst_m=_MAX_RECORDED_WORST_M)
