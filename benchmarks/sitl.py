@@ -21,12 +21,15 @@ from onloc_edge.simulation.sitl import worlds
 from onloc_edge.simulation.sitl.harness import Options, sitl
 
 SECOND_GPS = "ardupilot-second-gps.parm"
+_ODOMETRY = {"output": {"message": "odometry"}}
 # The missions use a gimbal, because a fixed camera's angle changes by 25° as the aircraft leans.
 FLIGHTS = {
     "mission-45": ("mission", SECOND_GPS, {"mount": {"gimbal": True, "pitch_deg": -45}}),
     "mission-75": ("mission", SECOND_GPS, {"mount": {"gimbal": True, "pitch_deg": -15}}),
     "no-gnss": ("no-gnss", "ardupilot-only-gps.parm", {}),
     "faults": ("faults", SECOND_GPS, {}),
+    # It turns to vision low in the climb, among tall obstacles, and one flight proves little.
+    **{f"odometry-{n}": ("faults", "ardupilot-odometry.parm", _ODOMETRY) for n in (1, 2, 3)},
     "bad-gnss": ("bad-gnss", SECOND_GPS, {}),
     "campus": (None, SECOND_GPS, {}),
 }

@@ -21,7 +21,7 @@ _REAL_MAPS = {
     "seneca": "seneca/map.tif",
 }
 # The frames of each real flight that may be tuned on.
-_TUNING_FRAMES = {"campus": 100, "arroio1": 130, "seneca": 167}
+TUNING_FRAMES = {"campus": 100, "arroio1": 130, "seneca": 167}
 # Its photos are 6 s apart, so many runs of it would buy hours with few chances to go wrong.
 _SENECA_MEETS = ("woods", "seneca")
 
@@ -42,8 +42,10 @@ class Cases:
     def __init__(self, data: Path, cache: Path, tuning: bool) -> None:
         self.folder = cache / ("tuning" if tuning else "track")
         self._data, self._tuning, self._worlds = data, tuning, worlds(data, tuning)
+        january = self._real("arroio1", "arroio1-january")
         self.rows = {
-            "arroio1": [self._real("arroio1", "arroio1-january" if tuning else "arroio1-march")],
+            "arroio1": [january if tuning else self._real("arroio1", "arroio1-march")],
+            "arroio1-january": [] if tuning else [replace(january, name="arroio1-january")],
             "campus": [self._real("campus", "campus")],
             "seneca": [self._real("seneca", "seneca")],
             "low": [self._rendered(*each) for each in LOW.items()],
@@ -53,7 +55,7 @@ class Cases:
         }
 
     def _real(self, flight: str, site: str) -> Case:
-        frames = _TUNING_FRAMES[flight] if self._tuning else None
+        frames = TUNING_FRAMES[flight] if self._tuning else None
         folder = self._data / "flights" / flight
         return Case(flight, lambda: folder, partial(self._site, site), frames)
 
@@ -68,7 +70,7 @@ class Cases:
         sites = [*_REAL_MAPS, *self._worlds]
         if self._tuning:
             sites.remove("arroio1-march")
-        for flight in _TUNING_FRAMES if self._tuning else (*_TUNING_FRAMES, "thermal"):
+        for flight in TUNING_FRAMES if self._tuning else (*TUNING_FRAMES, "thermal"):
             for site in _SENECA_MEETS if flight == "seneca" else sites:
                 case, is_own = self._real(flight, site), site.startswith(flight)
                 if not is_own:
