@@ -12,10 +12,12 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
 from pymavlink import mavutil
+from scipy.interpolate import make_interp_spline
 
 from onloc_edge.flight.folder import Flight
 from onloc_edge.flight.truth import truth_at_exposure
@@ -40,18 +42,35 @@ def cold_positions(flight: Flight, model: Path, area: Path) -> dict[str, tuple[f
     return {row["image"]: (float(row["lat_deg"]), float(row["lon_deg"])) for row in rows}
 
 
-def received_positions(flight: Flight, model: Path, area: Path) -> list[tuple[float, float]]:
-    """The positions that a client hears while `run` plays the flight."""
+def received_positions(flight: Flight, model: Path, area: Path) -> np.ndarray:
+    """(N, 3): the flight's time, latitude and longitude of what a client hears from `run`.
+
+    An autopilot goes by the time of arrival, so a message that is late describes a later moment.
+    """
     client = mavutil.mavlink_connection("udpin:127.0.0.1:0")
     link = f"udpout:127.0.0.1:{client.port.getsockname()[1]}"
     run = command("run", "--engine", model, "--index", area, "--source", flight.path)
-    positions = []
+    heard = []
     with subprocess.Popen([*run, "--mavlink", link], stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
             message = client.recv_match(type="GPS_INPUT", blocking=True, timeout=1)
             if message and message.fix_type >= _3D_FIX:
-                positions.append((message.lat / 1e7, message.lon / 1e7))
-    return positions if process.returncode == 0 else []
+                stamp_s, place = message.time_usec / 1e6, (message.lat / 1e7, message.lon / 1e7)
+                heard.append((time.monotonic(), stamp_s, *place))
+    if process.returncode or not heard:
+        sys.exit("`run` failed, or sent no position.")
+    arrived_s, stamps_s, lat_deg, lon_deg = np.transpose(heard)
+    return np.column_stack([arrived_s - np.min(arrived_s - stamps_s), lat_deg, lon_deg])
+
+
+def errors_ne_m(flight: Flight, timed_positions: np.ndarray) -> np.ndarray:
+    """(N, 2) from where the aircraft was at each position's own time."""
+    truth = truth_at_exposure(flight)
+    plane = LocalPlane(*next(iter(truth.values())))
+    track_m = plane.ne_from_geodetic(*np.transpose([truth[each.image] for each in flight.frames]))
+    track = make_interp_spline([each.observation.time_s for each in flight.frames], track_m, k=1)
+    times_s, lat_deg, lon_deg = timed_positions.T
+    return plane.ne_from_geodetic(lat_deg, lon_deg) - track(times_s)
 
 
 def main() -> None:
@@ -80,18 +99,19 @@ def main() -> None:
     scored_m = [errors_m[image] for image in with_yaw if image in errors_m]
     share, median_m = len(scored_m) / len(with_yaw), np.median(scored_m)
     false = sum(error_m > FALSE_FIX_M for error_m in errors_m.values())
-    plane = LocalPlane(*next(iter(truth.values())))
-    track_m, heard_m = (
-        plane.ne_from_geodetic(*np.reshape(each, (-1, 2)).T)
-        for each in (list(truth.values()), received)
-    )
-    off_track_m = np.linalg.norm(heard_m[:, None] - track_m, axis=-1).min(axis=1)
+    heard_ne_m = errors_ne_m(flight, received)
+    heard_m = np.linalg.norm(heard_ne_m, axis=1)
+    centred_m = np.linalg.norm(heard_ne_m - np.median(heard_ne_m, axis=0), axis=1)
     print(f"Cold, with yaw: {len(scored_m)} of {len(with_yaw)} fixes, median {median_m:.1f} m")
     print(f"Cold, all frames: {len(positions)} of {len(flight.frames)} fixes, {false} false")
     print(f"On another map: {len(strays)} fixes")
-    print(f"Received: {len(received)}, at most {off_track_m.max(initial=0):.1f} m off the track")
+    print(
+        f"Received: {len(received)}, median {np.median(heard_m):.1f} m"
+        f" ({np.median(centred_m):.1f} m without the offset), worst {heard_m.max():.1f} m"
+    )
     good = share >= _MIN_FIX_SHARE and median_m <= _MAX_MEDIAN_M and not false and not strays
-    sys.exit(0 if good and received and off_track_m.max() <= FALSE_FIX_M else "Missed a target.")
+    prompt = np.median(heard_m) <= _MAX_MEDIAN_M and heard_m.max() <= FALSE_FIX_M
+    sys.exit(0 if good and prompt else "Missed a target.")
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ from pathlib import Path
 
 from envelope_baselines import Retrieval, RetrievalSiftPnp
 from envelope_cases import ROWS, Case, Cases
+from scipy.stats import binom
 
 from onloc_edge.area.area import Area
 from onloc_edge.engines import open_engine
@@ -31,6 +32,11 @@ from onloc_edge.replay.scoring import Score, score
 
 _BASELINES = {"retrieval": Retrieval, "retrieval + SIFT + PnP": RetrievalSiftPnp}
 _MIN_WITHIN_SIGMA_SHARE, _MAX_SIGMA_OVER_ERROR = 0.9, 2.0
+# A case has few positions, so it misses only with more outside than chance explains this often.
+_BY_CHANCE = 0.05
+# The second is the most that ArduPilot accepts of a GPS. It is for rows whose truth is consumer
+# GNSS, whose timestamps jitter by 30 ms, or whose pictures are spoilt.
+_GOOD_MPS, _USABLE_MPS = 0.5, 1.0
 _TUNED_UNTIL_S = 100.0
 
 
@@ -45,33 +51,44 @@ class Target:
     # The baselines take every so many frames of a row, or none.
     baseline_step: int | None = 1
 
+    def case_misses(self, got: Score) -> Iterator[str]:
+        """What each case must reach alone, or the easy ones would hide it."""
+        outside = round(got.scored * (1 - got.within_sigma_share)) if got.scored else 0
+        if binom.sf(outside - 1, got.scored, 1 - _MIN_WITHIN_SIGMA_SHARE) < _BY_CHANCE:
+            yield "sigma too small"
+        if got.velocity_rms_mps > self.velocity_rms_mps:
+            yield f"velocity error over {self.velocity_rms_mps} m/s"
+
     def misses(self, got: Score) -> Iterator[str]:
+        """What the row must reach as a whole."""
         if got.false_fixes:
             yield f"{got.false_fixes} false positions"
-        if self.velocity_rms_mps < math.inf and not got.velocity_rms_mps <= self.velocity_rms_mps:
-            yield f"velocity error over {self.velocity_rms_mps} m/s"
+        if got.within_sigma_share < _MIN_WITHIN_SIGMA_SHARE:
+            yield "sigma too small"
+        if self.velocity_rms_mps < math.inf and not got.velocities:
+            yield "no velocity"
+        if got.velocity_within_sigma_share < _MIN_WITHIN_SIGMA_SHARE:
+            yield "velocity's sigma too small"
         if not self.fix_share:
             return
         if got.fix_share < self.fix_share:
             yield f"fixes under {self.fix_share:.0%}"
         if not (got.median_m <= self.median_m and got.p95_m <= self.p95_m):
             yield f"error over a median of {self.median_m} m or a p95 of {self.p95_m} m"
-        if not got.within_sigma_share >= _MIN_WITHIN_SIGMA_SHARE:
-            yield "sigma too small"
         if not got.median_sigma_m < _MAX_SIGMA_OVER_ERROR * got.median_m:
             yield "sigma too large"
 
 
 _TARGETS = {
     "campus-cold": Target(0.90, 10, 16, baseline_step=3),
-    "campus-sequence": Target(0.95, 10, 16, baseline_step=3),
+    "campus-sequence": Target(0.95, 10, 16, _USABLE_MPS, baseline_step=3),
     **{f"steep-{angle}": Target(0.85, 6) for angle in (70, 80, 85)},
-    "low": Target(0.80, 3, baseline_step=3),
+    "low": Target(0.80, 3, velocity_rms_mps=_GOOD_MPS, baseline_step=3),
     "relief": Target(0.85, 6),
-    "turning": Target(0.80, 6, baseline_step=3),
-    "velocity": Target(velocity_rms_mps=0.5, baseline_step=None),
+    "turning": Target(0.80, 6, velocity_rms_mps=_USABLE_MPS, baseline_step=3),
+    "velocity": Target(velocity_rms_mps=_GOOD_MPS, baseline_step=None),
     "extremes": Target(baseline_step=None),
-    "hard": Target(baseline_step=None),
+    "hard": Target(velocity_rms_mps=_USABLE_MPS, baseline_step=None),
     "off-map": Target(baseline_step=20),
 }
 
@@ -140,8 +157,10 @@ def main() -> None:
             results = []
             for case, result in zip(members, pool.map(work, members, paths), strict=True):
                 results.append(result)
+                got = scored(row, result["onloc-edge"])
+                missed += [f"{case.name}: {miss}" for miss in target.case_misses(got)]
                 if len(members) > 1:
-                    show(f"· {case.name}", "onloc-edge", scored(row, result["onloc-edge"]))
+                    show(f"· {case.name}", "onloc-edge", got)
             pooled = {name: list(chain(*(each[name] for each in results))) for name in results[0]}
             for name, outcomes in pooled.items():
                 show(row, name, scored(row, outcomes))
