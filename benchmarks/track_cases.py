@@ -67,7 +67,8 @@ class Cases:
 
     def _off_map(self) -> Iterator[Case]:
         """Real flights on every other place's map, and mirrored on their own too."""
-        sites = [*_REAL_MAPS, *self._worlds]
+        # The regrown woods are the same place as the woods, and would count the same hours twice.
+        sites = [site for site in (*_REAL_MAPS, *self._worlds) if site != "regrown"]
         if self._tuning:
             sites.remove("arroio1-march")
         for flight in TUNING_FRAMES if self._tuning else (*TUNING_FRAMES, "thermal"):

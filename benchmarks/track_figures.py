@@ -116,7 +116,7 @@ def track(
     """The figures of any flight on its own map, with the conditions that every row must meet."""
     got, positions = run.score, run.as_fixes
     yield Figure("fixes", got.fix_share, "{:.1%}", at_least=fix_share)
-    yield Figure("longest gap", got.longest_gap.duration_s, "{:.1f} s", gap_s)
+    yield Figure("longest gap", got.longest_gap.duration_s, "{:.4g} s", gap_s)
     yield Figure("first position", got.first_position_s, "{:.1f} s", first_s)
     yield Figure("median error", positions.median_m, "{:.1f} m", median_m)
     yield Figure("median without the offset", positions.centred_median_m, "{:.1f} m", centred_m)

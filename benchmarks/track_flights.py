@@ -81,6 +81,7 @@ _CRUISE = (Leg(10, 12), Leg(10, 12, 3))
 _TURNS = (Leg(3, 12), Leg(7, 12, 30), Leg(2, 12), Leg(8, 12, -30))
 # Straight up past the roofs, then away while it still climbs.
 _CLIMB = (Leg(2), Leg(14, climb_mps=2.5), Leg(10, 5, climb_mps=2.5), Leg(4, 8))
+_CLIMB_AWAY = (Leg(2), Leg(12, climb_mps=3), Leg(16, 8, climb_mps=1.5))
 
 LOW = {
     "low-40": Plan("suburb-a", _PATROL, 40, 45, 2),
@@ -91,7 +92,10 @@ LOW = {
 VELOCITY = {
     "cruise": Plan("town", _CRUISE, 120, 45, 10),
     "woods": Plan("woods", _CRUISE, 100, 0, 10),
+    # Crowns that match the map give away their own height, and these do not.
+    "woods-regrown": Plan("regrown", _CRUISE, 100, 0, 10),
     "turns": Plan("town", _TURNS, 120, 45, 10),
     "climb": Plan("restyled", _CLIMB, _ON_THE_GROUND_M, 45, 10, _JUST_ZEROED),
+    "climb-away": Plan("suburb-b", _CLIMB_AWAY, _ON_THE_GROUND_M, 45, 10, _JUST_ZEROED),
 }
 HOVER = {"hover": Plan("suburb-b", (Leg(300),), 100, 45, 2)}

@@ -15,9 +15,10 @@ from onloc_edge.simulation.conditions import change_season
 from onloc_edge.simulation.landscape import with_obstacles
 from onloc_edge.simulation.noise import smooth_noise
 from onloc_edge.simulation.scene import Scene
+from onloc_edge.simulation.texture import resample
 
 _SIDE_M, _NAIP_SQUARES_ACROSS = 1000.0, 6
-_TALL_M = 20.0
+_TALL_M, _CROWN_M = 20.0, 10.0
 # Another provider's style: coarser pixels, sharpened, with tones that differ field by field.
 _STYLE_PIXEL_M, _STYLE_PATCH_M, _STYLE_TONE_SIGMA = 1.2, 40.0, 0.3
 
@@ -74,9 +75,11 @@ def worlds(data: Path, tuning: bool) -> dict[str, World]:
         return World(name, built_up(name, flown, lowest_building_m=_TALL_M), mapped)
 
     tall_town = built_up("restyled", town, lowest_building_m=_TALL_M)
+    tall_woods = built_up("woods", woods)
     made = (
         World("town", built_up("town", town), town),
-        World("woods", built_up("woods", woods), woods),
+        World("woods", tall_woods, woods),
+        World("regrown", tall_woods, lambda: _regrown(tall_woods())),
         World("restyled", tall_town, lambda: _restyled(town())),
         suburb("suburb-a", *sources.suburb_a),
         suburb("suburb-b", *sources.suburb_b),
@@ -89,6 +92,17 @@ def _square(data: Path, file: str, north_m: float, east_m: float) -> Scene:
         pixel_m = mosaic.grid.resolution_m
         side_px = round(_SIDE_M / pixel_m)
         return Scene.from_imagery(mosaic, Grid.around(north_m, east_m, pixel_m, side_px, side_px))
+
+
+def _regrown(scene: Scene) -> Scene:
+    """The woods in another year: the same stands and clearings, but no crown is the same."""
+    assert scene.heights is not None
+    is_wooded = (scene.heights.elevations_m > 0).view(np.uint8)
+    mask = resample(is_wooded, scene.heights.grid, scene.grid, cv2.INTER_NEAREST)
+    stands_bgr = cv2.GaussianBlur(scene.ortho_bgr, (0, 0), _CROWN_M / scene.grid.resolution_m)
+    crowns = scene.ortho_bgr.astype(np.int16) - stands_bgr
+    other_bgr = np.clip(stands_bgr + crowns[::-1], 0, 255).astype(np.uint8)
+    return replace(scene, ortho_bgr=cv2.copyTo(other_bgr, mask, scene.ortho_bgr.copy()))
 
 
 def _restyled(scene: Scene) -> Scene:
