@@ -31,6 +31,8 @@ class Sources:
     woods: tuple[str, float, float]
     suburb_a: tuple[str, int, int]
     suburb_b: tuple[str, int, int]
+    # Trees are guessed only on the darker part of a map, which must take in all of a forest.
+    max_wooded_share: float
 
 
 _REPORTED = Sources(
@@ -38,12 +40,14 @@ _REPORTED = Sources(
     ("ftan.tif", 50, -1130),
     ("claremont", 2020, 2016),
     ("claremont", 2016, 2018),
+    max_wooded_share=0.93,
 )
 _TUNING = Sources(
     ("pardubice_ortho.tif", -770, 870),
     ("pardubice_ortho.tif", -700, -1190),
     ("riverside", 2020, 2016),
     ("long_beach", 2016, 2020),
+    max_wooded_share=0.5,
 )
 
 
@@ -75,7 +79,7 @@ def worlds(data: Path, tuning: bool) -> dict[str, World]:
         return World(name, built_up(name, flown, lowest_building_m=_TALL_M), mapped)
 
     tall_town = built_up("restyled", town, lowest_building_m=_TALL_M)
-    tall_woods = built_up("woods", woods)
+    tall_woods = built_up("woods", woods, max_wooded_share=sources.max_wooded_share)
     made = (
         World("town", built_up("town", town), town),
         World("woods", tall_woods, woods),

@@ -41,7 +41,9 @@ def surveyed(terrain: Terrain, seed: int, cell_m: float = 30.0, noise_m: float =
     return Terrain(grid, (terrain.elevation_m(ne_m) + errors_m).astype(np.float32))
 
 
-def with_obstacles(scene: Scene, seed: int, lowest_building_m: float = 4.0) -> Scene:
+def with_obstacles(
+    scene: Scene, seed: int, lowest_building_m: float = 4.0, max_wooded_share: float = 0.5
+) -> Scene:
     """The scene with trees of 6 to 22 m and buildings of up to 30 m, guessed from its colours."""
     grid = _covering(scene.grid, _OBSTACLE_CELL_M)
     ortho_bgr, valid = scene.read(grid)
@@ -52,7 +54,12 @@ def with_obstacles(scene: Scene, seed: int, lowest_building_m: float = 4.0) -> S
     detail = np.sqrt(cv2.blur((grey - cv2.blur(grey, (3, 3))) ** 2, (5, 5)))
 
     # Crowns are the darker and rougher part of what is green.
-    wooded = leafy & valid & (grey < np.median(grey[valid])) & (detail > 0.045 * grey)
+    wooded = (
+        leafy
+        & valid
+        & (grey < np.quantile(grey[valid], max_wooded_share))
+        & (detail > 0.045 * grey)
+    )
     canopy = cv2.GaussianBlur(_opened(wooded).astype(np.float32), (0, 0), 0.7)
     stand_m = 14 + 3.5 * smooth_noise(rng, grid.rows, grid.cols, 40)
     crowns_m = 2 * smooth_noise(rng, grid.rows, grid.cols, 3)
