@@ -12,7 +12,7 @@ import sys
 from pathlib import Path
 
 from borrowed import arducopter
-from sitl_site import area_for, site_files
+from sitl_site import area_for, site_files, tall_town
 
 from onloc_edge.config import Config
 from onloc_edge.flight.folder import Flight
@@ -20,8 +20,8 @@ from onloc_edge.simulation.scene import Scene
 from onloc_edge.simulation.sitl import worlds
 from onloc_edge.simulation.sitl.harness import Options, sitl
 
-SECOND_GPS = "ardupilot-second-gps.parm"
-_ODOMETRY = {"output": {"message": "odometry"}}
+SECOND_GPS, ODOMETRY = "ardupilot-second-gps.parm", "ardupilot-odometry.parm"
+_AS_ODOMETRY = {"output": {"message": "odometry"}}
 # The missions use a gimbal, because a fixed camera's angle changes by 25° as the aircraft leans.
 FLIGHTS = {
     "mission-45": ("mission", SECOND_GPS, {"mount": {"gimbal": True, "pitch_deg": -45}}),
@@ -29,7 +29,7 @@ FLIGHTS = {
     "no-gnss": ("no-gnss", "ardupilot-only-gps.parm", {}),
     "faults": ("faults", SECOND_GPS, {}),
     # It turns to vision low in the climb, among tall obstacles, and one flight proves little.
-    **{f"odometry-{n}": ("faults", "ardupilot-odometry.parm", _ODOMETRY) for n in (1, 2, 3)},
+    **{f"odometry-{n}": ("faults", ODOMETRY, _AS_ODOMETRY) for n in (1, 2, 3)},
     "bad-gnss": ("bad-gnss", SECOND_GPS, {}),
     "campus": (None, SECOND_GPS, {}),
 }
@@ -39,7 +39,7 @@ def fly(name: str, engine: Path, work: Path, rate_hz: float, record: bool) -> bo
     scenario, params, settings = FLIGHTS[name]
     data = Path(os.environ["ONLOC_DATA"])
     if scenario:
-        map_path, dem = site_files(data, work)
+        map_path, dem = (tall_town(work), None) if params == ODOMETRY else site_files(data, work)
         home = worlds.scene_home(Scene.from_maps([map_path], dem))
         frames = {"maps": [str(map_path)], "dem": dem, "scenario": scenario, "rate_hz": rate_hz}
     else:

@@ -1,4 +1,4 @@
-"""The map that the simulated aircraft flies over: 1.5 km of Châteaugiron, a held-out test map."""
+"""The maps that the simulated aircraft flies over: mostly Châteaugiron, a held-out test map."""
 
 from contextlib import closing
 from pathlib import Path
@@ -7,6 +7,7 @@ from onloc_edge.area.build import build_area
 from onloc_edge.engines import open_engine
 from onloc_edge.simulation.geotiff import write_map
 from onloc_edge.simulation.scene import Scene
+from onloc_edge.simulation.synthetic import synthetic_scene
 
 SIDE_M = 1500.0
 
@@ -18,6 +19,14 @@ def site_files(data: Path, work: Path) -> tuple[Path, Path]:
         scene = Scene.from_maps([data / "maps/chateaugiron_ortho.tif"])
         write_map(scene.cropped(*scene.grid.centre_ne_m, SIDE_M), cut)
     return cut, data / "maps/chateaugiron_dtm_27m.tif"
+
+
+def tall_town(work: Path) -> Path:
+    """The map of the synthetic town that the tests fly, with tall obstacles round its middle."""
+    path = work / "synthetic.tif"
+    if not path.exists():
+        write_map(synthetic_scene(1, 1000), path)
+    return path
 
 
 def area_for(engine_path: Path, map_path: Path, dem: Path | None, work: Path) -> Path:
