@@ -6,7 +6,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from onloc_edge.area.area import Area
-from onloc_edge.engines.base import Engine
+from onloc_edge.embedding import Engine
 from onloc_edge.flight.folder import Flight
 from onloc_edge.flight.truth import truth_at_exposure
 from onloc_edge.localizer.settings import LocalizerSettings
