@@ -46,14 +46,14 @@ class Correspondences:
 
 @dataclass(frozen=True, eq=False)
 class Relief:
-    """For N rays: the (N,) mapped heights where they land, and those places (N, 2) from the pivot."""
+    """For N rays: (N,) mapped heights where they land, and (N, 2) places from the pivot."""
 
     mapped_m: np.ndarray
     from_pivot_m: np.ndarray
 
     @classmethod
     def under(cls, pose: Pose, rays_camera: np.ndarray, map_ne_m: np.ndarray) -> "Relief":
-        """The slope acts where the rays land: at the noisy map points it would absorb their noise."""
+        """The slope acts where the rays land: at the map points it would absorb their noise."""
         from_pivot_m = pose.meet_ground(ground_tracks(pose, rays_camera)) - pose.pivot_ne_m
         return cls(pose.mapped_elevation_m(map_ne_m), from_pivot_m)
 

@@ -3,16 +3,16 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from onloc_edge.localizer.judge import SEARCH_EVIDENCE, objection
+from onloc_edge.localizer.register import Registration
+from onloc_edge.localizer.solve import Prior, solve
+from onloc_edge.localizer.tracker import Tracker
 
 from onloc_edge.geometry.attitude import rotation_from_angles, rotation_from_vector
 from onloc_edge.imaging.correlate import BlockPictures, correlate_blocks
 from onloc_edge.imaging.orientation import orientation_features
-from onloc_edge.localizer.judge import SEARCH_EVIDENCE, objection
 from onloc_edge.localizer.pose import Pose
-from onloc_edge.localizer.register import Registration
 from onloc_edge.localizer.settings import LocalizerSettings
-from onloc_edge.localizer.solve import Prior, solve
-from onloc_edge.localizer.tracker import Tracker
 from onloc_edge.localizer.verdict import Status
 from tests.localizer.world import CAMERA
 

@@ -135,7 +135,7 @@ class Estimator:
         return PosePrior(pose, self.state.covariance_of(jacobian))
 
     def see_map(self, matches: Correspondences) -> None:
-        """Take a view's matches. They are linearised at their own pose, as an iterated filter ends."""
+        """Take a view's matches. They are linearised at their own pose, the last iterate."""
         pose, by_state = ground.pose_on_map(self.state)
         misses, by_pose = matches.linearised()
         basis, reduced = np.linalg.qr(by_pose)

@@ -1,4 +1,4 @@
-"""The ground in view. What is wrong with it changes with the ground covered, and never with time."""
+"""The ground in view. What is wrong with it changes with the ground covered, not with time."""
 
 import math
 from dataclasses import replace
@@ -96,7 +96,7 @@ def move_pivot(state: State, pivot_ne_m: np.ndarray, new_share: float) -> None:
 def heights_over_ground(
     state: State, points: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For odometry's (N, 3) points: (N,) heights, their (N, SIZE) Jacobian, (N, 2) from the pivot."""
+    """For odometry's (N, 3) points: heights, their Jacobian, and their places from the pivot."""
     pose = true_pose(state)
     offsets_m, by = in_metres(state, state.ned_from_camera, points)
     ned_m = pose.camera_ned_m + offsets_m

@@ -100,7 +100,7 @@ class State:
         return float(innovations @ np.linalg.solve(spread, innovations))
 
     def update(self, jacobian: np.ndarray, innovations: np.ndarray) -> None:
-        """Take (M,) innovations, in sigmas of their independent noise, with the Jacobian to match."""
+        """Take (M,) innovations, in sigmas of their independent noise, and their Jacobian."""
         shared = jacobian @ self._covariance
         gain = np.linalg.solve(shared @ jacobian.T + np.eye(len(jacobian)), shared).T
         # The Joseph form stays positive whatever the rounding.

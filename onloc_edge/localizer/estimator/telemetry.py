@@ -1,4 +1,4 @@
-"""The attitude and the barometer as measurements, each with an error that wanders and one that stays."""
+"""The attitude and the barometer as measurements, with errors that wander or stay."""
 
 import math
 

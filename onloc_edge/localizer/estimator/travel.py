@@ -52,7 +52,7 @@ def in_metres(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Odometry's (..., 3) vectors in north-east-down metres, and their (..., 3, 5) Jacobian.
 
-    Its columns are a turn of the camera on whose axes they are given, the scale and the focal scale.
+    Its columns are a turn of the axes, the scale and the focal scale.
     """
     scale = math.exp(state.values[at.SCALE])
     if state.lens is not None:

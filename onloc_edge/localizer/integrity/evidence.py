@@ -1,4 +1,4 @@
-"""What the frames so far say for a place, against "not on this map". Each piece of ground counts once."""
+"""What the frames say for a place, against "not on this map". Ground counts only once."""
 
 import math
 from dataclasses import dataclass

@@ -36,7 +36,7 @@ Ratios = dict[Gate, float]
 
 
 def evidence_ratio(needed: float, evidence: float) -> float:
-    """What is needed over what there is. Under a third of the need, it goes on in a straight line."""
+    """What is needed over what there is. Under a third of the need, it goes on straight."""
     third = needed / 3
     return needed / evidence if evidence >= third else 6 - 3 * evidence / third
 

@@ -53,7 +53,7 @@ class Matcher:
             return register(self.overlay, first.pose, prior)
 
     def slide(self, pose: Pose, like: SlidFits | None) -> SlidFits:
-        """The view's fits round its place, at the pixel size of earlier ones if that still suits."""
+        """The view's fits round its place, at the pixel size of earlier ones if that suits."""
         resolution_m = coarse_resolution_m(self.overlay, pose)
         ratio = like.resolution_m / resolution_m if like else 0.0
         if like and 1 / _SAME_RESOLUTION_RATIO < ratio < _SAME_RESOLUTION_RATIO:

@@ -114,7 +114,7 @@ def _expected_shifts(
 
 
 def _peaks(blocks: BlockScores, preference: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """(N, 2) map points at each block's most preferred shift, and the (N, 2, 2) shapes of the peaks.
+    """(N, 2) map points at each block's most preferred shift, and the peaks' (N, 2, 2) shapes.
 
     A shape is the identity for a round peak, and stretched along a ridge.
     """

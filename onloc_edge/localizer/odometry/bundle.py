@@ -1,4 +1,4 @@
-"""Two views of the same corners: the camera's travel and turn, their depths, and the lens's errors."""
+"""Two views of the same corners: the travel and turn, their depths, and the lens's errors."""
 
 import math
 from dataclasses import dataclass, replace
@@ -214,7 +214,7 @@ def _noise_px(misses_px: np.ndarray, parallax_px: np.ndarray) -> float:
 def _squares(
     misses: np.ndarray, parallax: np.ndarray, changes: np.ndarray, variances: np.ndarray
 ) -> np.ndarray:
-    """(N,) squared sigmas of each corner's miss, were its depth free to take its likeliest value."""
+    """(N,) squared sigmas of each corner's miss, were its depth to take its likeliest value."""
     at_prior = misses - parallax * changes[:, None]
     explained = (at_prior * parallax).sum(axis=1) ** 2 / ((parallax**2).sum(axis=1) + 1 / variances)
     return (at_prior**2).sum(axis=1) - explained
