@@ -26,6 +26,7 @@ from onloc_edge.localizer.matching.search import MIN_MATCH_HEIGHT_M
 from onloc_edge.localizer.odometry.bundle import MIN_TRACKS
 from onloc_edge.localizer.odometry.motion import Motion
 from onloc_edge.localizer.odometry.odometry import VisualOdometry
+from onloc_edge.localizer.odometry.stereo import find_obstacles
 from onloc_edge.localizer.seeker import Seeker
 from onloc_edge.localizer.sensors import Reading, SensorReader, sensed_rate_dps
 from onloc_edge.localizer.settings import LocalizerSettings
@@ -133,8 +134,7 @@ class Localizer:
         ratios: Ratios = {}
         contest, motion, rate_dps = self._advance(preview, reading, ratios)
         if time_s - self._matched_s >= _MATCH_INTERVAL_S or motion is None:
-            matcher = Matcher(Overlay(frame, self._area, self._correlate), self._stage)
-            self._map_refusal = self._match(contest, matcher, frame_bgr, ratios)
+            self._map_refusal = self._match(contest, frame_bgr, frame, preview, ratios)
         return self._verdict(contest, observation, motion, rate_dps, ratios)
 
     def _advance(
@@ -179,7 +179,12 @@ class Localizer:
         contest.anchor(ne_m, sigma_m, time_s, self._area.terrain)
 
     def _match(
-        self, contest: Contest, matcher: Matcher, frame_bgr: np.ndarray, ratios: Ratios
+        self,
+        contest: Contest,
+        frame_bgr: np.ndarray,
+        frame: GreyFrame,
+        preview: Preview,
+        ratios: Ratios,
     ) -> Status | None:
         """Hold the frame against the map. None means that the believed place took it."""
         if ratios[Gate.TURN_RATE] > 1:
@@ -187,6 +192,12 @@ class Localizer:
         if self._is_low(contest):
             return Status.TOO_LOW
         self._matched_s = self._time_s
+        estimator, obstacles = contest.believed.estimator, None
+        if pair := self._odometry.stereo_pair():
+            with self._stage("stereo"):
+                down_camera = estimator.pose.ned_from_camera[2]
+                obstacles = find_obstacles(pair, preview, down_camera, estimator.odometry_height)
+        matcher = Matcher(Overlay(frame, self._area, self._correlate, obstacles), self._stage)
         refusal = contest.follow(matcher, ratios)
         if refusal is not None:
             contest.enter(self._seeker.seek(contest, matcher, frame_bgr, self._moved_s))

@@ -64,7 +64,11 @@ class Pose:
 
     def rays_to(self, ne_m: np.ndarray) -> np.ndarray:
         """(..., 3) camera rays that end on the ground at (..., 2) positions."""
-        rays = (self.ground_ned_m(ne_m) - self.camera_ned_m) @ self.ned_from_camera
+        return self.rays_along(self.ground_ned_m(ne_m) - self.camera_ned_m)
+
+    def rays_along(self, directions_ned: np.ndarray) -> np.ndarray:
+        """(..., 3) camera rays that really have these directions."""
+        rays = directions_ned @ self.ned_from_camera
         forward = rays[..., 0] = rays[..., 0] / self.focal_scale
         for _ in range(_DISTORTION_ROUNDS if self.distortion else 0):
             rays[..., 0] = forward * self._gains(rays)

@@ -102,6 +102,11 @@ class Estimator:
         """As last measured."""
         return float(np.linalg.norm(self.state.values[at.VELOCITY]))
 
+    @property
+    def odometry_height(self) -> float:
+        """The height over the ground, in odometry's own unit of length."""
+        return self.pose.height_m / math.exp(self.state.values[at.SCALE])
+
     def expect(self, reading: Reading) -> Expectation:
         """What odometry may start from, for the frame of the next reading."""
         return telemetry.expect(self.state, self.pose.height_m, self.reading, reading)

@@ -15,7 +15,7 @@ from onloc_edge.localizer.odometry.motion import MeanVelocity, Motion
 _SOLVER_SIGMA_FACTOR = 1.5
 # What a lens's errors add, as shares: of the travel, of the turn, and as a false turn in radians
 # and a change of scale for each depth of the scene flown.
-_TRAVEL_SHARE, _TURN_SHARE, _BEND_RAD, _SCALE_DRIFT = 0.01, 0.01, 0.004, 0.01
+_TRAVEL_SHARE, _TURN_SHARE, _BEND_RAD, _SCALE_DRIFT = 0.01, 0.01, 0.004, 0.02
 # A distortion of 1.5 % bends the course by this, and a lens keeps it for this many depths flown.
 BEND_SIGMA_RAD, _BEND_MEMORY = 0.03, 30.0
 # Before they are triangulated, the corners stand this far above the ground on the whole: crowns

@@ -11,6 +11,7 @@ from onloc_edge.geometry.plane import Grid
 from onloc_edge.imaging.correlate import BlockPictures, correlate_blocks
 from onloc_edge.localizer.frontend.grey import GreyFrame
 from onloc_edge.localizer.matching.drape import drape
+from onloc_edge.localizer.odometry.stereo import Obstacles
 from onloc_edge.localizer.pose import Pose
 
 # A block must lie mostly inside the frame and the map.
@@ -26,6 +27,7 @@ class Overlay:
     frame: GreyFrame
     area: Area
     correlate: Callable[[BlockPictures], np.ndarray] = correlate_blocks
+    obstacles: Obstacles | None = None
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ def score_blocks(overlay: Overlay, pose: Pose, grid: Grid, plan: BlockPlan) -> B
     if min(grid.rows, grid.cols) < plan.side_px:
         return None
     reach = plan.reach_px
-    draped, seen = drape(overlay.frame, pose, grid)
+    draped, seen = drape(overlay.frame, overlay.obstacles, pose, grid)
     map_grey, mapped = overlay.area.read_grey(grid.padded(reach))
     usable = seen & mapped[reach:-reach, reach:-reach]
     rows, cols, independence = _choose_blocks(draped, usable, plan)

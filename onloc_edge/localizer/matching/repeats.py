@@ -37,7 +37,7 @@ def slide(overlay: Overlay, pose: Pose, resolution_m: float) -> SlidFits:
     """This view's fits, in their own standard deviations."""
     reach_px = max(round(_REACH_M / resolution_m), _LEAST_REACH_PX)
     grid = view_grid(overlay.frame.camera, pose, resolution_m, _VIEW_PX)
-    view = orientation_features(*drape(overlay.frame, pose, grid))
+    view = orientation_features(*drape(overlay.frame, overlay.obstacles, pose, grid))
     around = orientation_features(*overlay.area.read_grey(grid.padded(reach_px)))
     size = [scipy.fft.next_fast_len(side) for side in around.shape[1:]]
     spectrum = (scipy.fft.fft2(around, size) * scipy.fft.fft2(view, size).conj()).sum(axis=0)

@@ -71,6 +71,11 @@ class Step:
         """(N, 3) points on this camera's axes."""
         return (points_key - self.travel) @ self.key_from_camera
 
+    def then(self, later: "Step") -> "Step":
+        """This step and another that starts where it ends."""
+        turn = self.key_from_camera
+        return Step(self.travel + turn @ later.travel, turn @ later.key_from_camera)
+
 
 @dataclass(frozen=True, eq=False)
 class Bundle:

@@ -11,6 +11,7 @@ from onloc_edge.localizer.frontend.preview import Preview
 from onloc_edge.localizer.odometry.bundle import LENS_SIZE, Bundle, Step, Structure
 from onloc_edge.localizer.odometry.key_frame import KeyFrame
 from onloc_edge.localizer.odometry.motion import Expectation, Lens, MeanVelocity, Motion
+from onloc_edge.localizer.odometry.stereo import StereoPair
 
 # Long enough to tell a slide from a turn, short enough that the mean velocity is still current.
 _BASELINE_S = 0.45
@@ -26,6 +27,9 @@ _FEATURE_TURN_SIGMA_RAD = math.radians(5.0)
 
 # A lens file that was not calibrated is this far out. Even a corrected video keeps some distortion.
 _FOCAL_SIGMA, _DISTORTION_SIGMA = 0.02, 0.02
+
+# Travel of this share of the height tells a roof from the ground.
+_STEREO_PARALLAX = 0.05
 
 _AT_KEY = Step(np.zeros(3), np.eye(3))
 
@@ -49,6 +53,8 @@ class VisualOdometry:
             np.empty((0, 2)), np.empty(0), np.zeros(LENS_SIZE), np.diag(np.square(sigmas))
         )
         self._key: KeyFrame | None = None
+        # The key frame before it, and the step from there.
+        self._key_before: tuple[Preview, Step] | None = None
         self._preview: Preview | None = None
         self._time_s = -math.inf
         # The last frame against the key; None when it could not be tracked.
@@ -71,6 +77,18 @@ class VisualOdometry:
         motion = self._follow(self._preview, time_s, preview, expected)
         self._preview, self._time_s = preview, time_s
         return motion
+
+    def stereo_pair(self) -> StereoPair | None:
+        """The nearer key frame that is far enough from the last frame to show heights."""
+        key, last = self._key, self._bundle
+        if key is None or last is None:
+            return None
+        pairs = [StereoPair(key.preview, last.step, last.structure.lens)]
+        if self._key_before is not None:
+            earlier, step = self._key_before
+            pairs.append(StereoPair(earlier, step.then(last.step), last.structure.lens))
+        least = _STEREO_PARALLAX * key.drop
+        return next((pair for pair in pairs if np.linalg.norm(pair.step.travel) >= least), None)
 
     def _follow(
         self, last_preview: Preview, time_s: float, preview: Preview, expected: Expectation
@@ -104,6 +122,7 @@ class VisualOdometry:
     def _make_key(self, last_preview: Preview, expected: Expectation) -> KeyFrame:
         """Make the last frame the key, and move the visits onto its axes."""
         last = self._bundle
+        self._key_before = (self._key.preview, last.step) if self._key and last else None
         tracked = last.structure if last else self._lens
         self._lens = tracked.chosen(np.zeros(len(tracked.tangents), bool))
         key = KeyFrame.of(last_preview, tracked, expected.ned_from_last, expected.last_height_m)
