@@ -28,9 +28,9 @@ def chosen_fixes(outcomes: Sequence[Outcome]) -> list[tuple[Outcome, str]]:
     chosen = {min(fixes, key=lambda fix: matches[fix].score): "weakest match"}
     if scored := [fix for fix in fixes if fix.truth]:
         chosen[max(scored, key=lambda fix: fix.error_m or 0)] = "largest error"
-    centres_m = np.array([match.view_centre_ne_m for match in matches.values()])
+    centres_m = np.array([match.ground_ned_m[:, :2].mean(axis=0) for match in matches.values()])
     for _ in range(_FIXES_SHOWN - len(chosen)):
-        apart_m = cdist(centres_m, [matches[fix].view_centre_ne_m for fix in chosen]).min(axis=1)
+        apart_m = cdist(centres_m, centres_m[[fixes.index(fix) for fix in chosen]]).min(axis=1)
         chosen.setdefault(fixes[apart_m.argmax()], "")
     return sorted(chosen.items(), key=lambda item: item[0].verdict.time_s)
 

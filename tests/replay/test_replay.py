@@ -174,8 +174,14 @@ def test_a_file_is_no_folder_for_results(run, tmp_path):
 
 
 def test_replay_needs_no_desktop_extra(sortie, tmp_path):
+    # SciPy looks into any `torch` in sys.modules, so the extra is hidden from the finder instead.
     script = (
-        "import sys; sys.modules.update(dict.fromkeys(['av', 'onnx', 'rasterio', 'torch']));"
+        "import sys\n"
+        "class Hidden:\n"
+        "    def find_spec(name, *_):\n"
+        "        if name in ('av', 'onnx', 'rasterio', 'torch'):\n"
+        "            raise ModuleNotFoundError(name, name=name)\n"
+        "sys.meta_path.insert(0, Hidden)\n"
         "from onloc_edge.cli import main; main()"
     )
     inputs = [sortie.flight, "--engine", TOY_ONNX, "--index", sortie.area.path]
