@@ -190,6 +190,7 @@ class Localizer:
         if ratios[Gate.TURN_RATE] > 1:
             return Status.TURNING_TOO_FAST
         if self._is_low(contest):
+            contest.drop_tentative()
             return Status.TOO_LOW
         self._matched_s = self._time_s
         estimator, obstacles = contest.believed.estimator, None

@@ -18,7 +18,7 @@ from onloc_edge.localizer.settings import StartHint
 
 # While odometry runs, a search is taken one step at a time, because a whole one would hold up the
 # next velocity. The steps come seldom while that velocity is steering the aircraft.
-_STEP_INTERVAL_S, _STEERING_STEP_INTERVAL_S = 0.45, 1.9
+_STEP_INTERVAL_S, _STEERING_STEP_INTERVAL_S = 0.9, 1.9
 # Odometry that has missed for no longer than this usually resumes, if it is not kept waiting.
 _BRIEF_GAP_S = 0.6
 # Alignment reaches about two of this sigma.
@@ -57,7 +57,8 @@ class Seeker:
             if each and each.log_likelihood_ratio >= LOCK_EVIDENCE:
                 return found
         step = None
-        if time_s - moved_s <= _BRIEF_GAP_S:
+        is_first = self._searched_s == -math.inf and not contest.is_placed
+        if time_s - moved_s <= _BRIEF_GAP_S and not is_first:
             interval_s = _STEERING_STEP_INTERVAL_S if contest.is_placed else _STEP_INTERVAL_S
             if time_s - self._searched_s < interval_s:
                 return found

@@ -120,7 +120,7 @@ class Estimator:
         else:
             self._see_lens(motion.lens)
             if motion.is_key_new:
-                travel.take_key(state, motion.scale_variance)
+                travel.take_key(state, motion)
             if motion.unit_height_m is not None:
                 travel.start_unit(state, self.pose.height_m, motion.unit_height_m)
             travel.follow(state, motion)

@@ -21,6 +21,8 @@ _MEMORY_UNMAPPED_M, _MEMORY_MAPPED_M = 2000.0, 300.0
 # Leaning roofs, shadows and rebuilding misplace a whole view: by a share of the camera's height,
 # by a turn in radians, and by a false focal scale.
 _VIEW_SHIFT_SHARE, _VIEW_TURN_RAD, _VIEW_FOCAL = 0.008, 0.004, 0.01
+# Odometry's false turn is twice the distortion that it has not learnt.
+_DISTORTION_PER_BEND = 0.5
 # Corners whose depth is known to this share count as triangulated, if there are so many of them.
 _TRIANGULATED_SIGMA, _MIN_TRIANGULATED = 0.04, 12
 # The ground is the level that the lowest quarter of the corners reach. Those within this share of
@@ -44,7 +46,7 @@ def true_pose(state: State) -> Pose:
         state.pivot_ne_m,
         tuple(values[at.SLOPE]),
         math.exp(values[at.FOCAL]),
-        state.lens.distortion if state.lens else 0.0,
+        (state.lens.distortion if state.lens else 0.0) + _DISTORTION_PER_BEND * values[at.BEND],
     )
 
 

@@ -16,6 +16,8 @@ _SOLVER_SIGMA_FACTOR = 1.5
 # What a lens's errors add, as shares: of the travel, of the turn, and as a false turn in radians
 # and a change of scale for each depth of the scene flown.
 _TRAVEL_SHARE, _TURN_SHARE, _BEND_RAD, _SCALE_DRIFT = 0.01, 0.01, 0.004, 0.02
+# On real frames, a velocity is no better than this share of the speed, nor than this.
+_SPEED_SHARE, _LEAST_SIGMA_MPS = 0.02, 0.1
 # A distortion of 1.5 % bends the course by this, and a lens keeps it for this many depths flown.
 BEND_SIGMA_RAD, _BEND_MEMORY = 0.03, 30.0
 # Before they are triangulated, the corners stand this far above the ground on the whole: crowns
@@ -27,13 +29,16 @@ UNSEEN_ACCELERATION_MPS2, _MANOEUVRE_S = 2.0, 1.0
 _FREE_CLIMB_MPS, _FREE_TILT_RAD = 10.0, 0.5
 
 
-def take_key(state: State, scale_variance: float) -> None:
+def take_key(state: State, motion: Motion) -> None:
     """Clone the present pose, which odometry has made its key frame."""
+    flown_m = np.linalg.norm(state.values[at.PLACE] - state.values[at.KEY_PLACE])
+    parallax = float(flown_m) / (math.exp(state.values[at.SCALE]) * motion.depth)
+    state.relax(at.BEND, math.exp(-parallax / _BEND_MEMORY), BEND_SIGMA_RAD)
     jacobian = np.eye(at.SIZE)
     jacobian[at.KEY_POSE] = jacobian[at.POSE]
     state.transform(jacobian)
     state.values[at.KEY_POSE], state.ned_from_key = state.values[at.POSE], state.ned_from_camera
-    state.add_noise(at.SCALE, scale_variance)
+    state.add_noise(at.SCALE, motion.scale_variance + _SCALE_DRIFT**2 * parallax)
 
 
 def start_unit(state: State, height_m: float, unit_height_m: float) -> None:
@@ -88,9 +93,6 @@ def follow(state: State, motion: Motion) -> None:
     turn_rad = float(np.linalg.norm(vector_between_rad(np.eye(3), step.key_from_camera)))
     state.add_noise(at.PLACE, (_TRAVEL_SHARE * scale * travel) ** 2)
     state.add_noise(at.ATTITUDE, (_TURN_SHARE * turn_rad) ** 2 + _BEND_RAD**2 * motion.parallax)
-    if motion.is_key_new:
-        state.add_noise(at.SCALE, _SCALE_DRIFT**2 * motion.parallax)
-        state.relax(at.BEND, math.exp(-motion.parallax / _BEND_MEMORY), BEND_SIGMA_RAD)
 
 
 def velocity_ne(state: State, measured: MeanVelocity) -> tuple[np.ndarray, np.ndarray]:
@@ -99,7 +101,7 @@ def velocity_ne(state: State, measured: MeanVelocity) -> tuple[np.ndarray, np.nd
     jacobian = np.zeros((2, at.SIZE))
     jacobian[:, at.ATTITUDE], jacobian[:, [at.SCALE, at.FOCAL]] = by[:2, :3], by[:2, 3:]
     axes = _SOLVER_SIGMA_FACTOR * math.exp(state.values[at.SCALE]) * state.ned_from_camera[:2]
-    lens_mps = _TRAVEL_SHARE * np.linalg.norm(ned_mps)
+    lens_mps = math.hypot(_SPEED_SHARE * np.linalg.norm(ned_mps), _LEAST_SIGMA_MPS)
     noise = axes @ measured.covariance @ axes.T + lens_mps**2 * np.eye(2)
     return ned_mps[:2], state.covariance_of(jacobian) + noise
 

@@ -50,9 +50,15 @@ class Contest:
         # The last fix or anchor, and whether it was a fix, and so carries the map's offset.
         self.known_s, self.known_ne_m, self._known_sigma_m = -math.inf, np.zeros(2), 0.0
         self.is_placed = self.is_on_map = False
-        # Whether a place that the believed one cannot reach has the evidence for a lock.
-        self.is_contradicted = False
+        # A place that the believed one cannot reach, and that has passed every test for a lock.
+        self._contradiction: Hypothesis | None = None
         self.jumps = 0
+
+    @property
+    def is_contradicted(self) -> bool:
+        """Whether a rival still has the evidence for a lock, so that one of two places is wrong."""
+        rival = self._contradiction
+        return rival in self._tentative and rival.evidence.log_likelihood_ratio >= LOCK_EVIDENCE
 
     def advance(self, reading: Reading, motion: Motion | None, rate_dps: float) -> None:
         """Carry every place on to the next frame."""
@@ -69,11 +75,15 @@ class Contest:
         self.believed.estimator.blur(self._settings.map_sigma_m)
         self._note_known(time_s, is_on_map=False)
 
+    def drop_tentative(self) -> None:
+        """They can no longer be tested."""
+        self._tentative = []
+
     def give_up(self) -> None:
         """The believed place has gone too long without a fix."""
         self.believed = Hypothesis(self.believed.estimator)
         self.believed.estimator.forget_place()
-        self.is_placed = self.is_contradicted = False
+        self.is_placed, self._contradiction = False, None
 
     def reach_m(self, time_s: float) -> float:
         """How far from the last fix or anchor the aircraft can be."""
@@ -85,11 +95,11 @@ class Contest:
         refusal = self.believed.follow(matcher, ratios) if self.is_placed else Status.NO_MATCH
         if refusal is None:
             self._note_known(self.believed.estimator.reading.time_s, is_on_map=True)
-            least = _RIVAL_SHARE * self.believed.evidence.log_likelihood_ratio
+            least = _RIVAL_SHARE * self.believed.evidence.recent
             self._tentative = [
                 each
                 for each in self._tentative
-                if not self._is_admitted(each) and each.evidence.log_likelihood_ratio > least
+                if not self._is_admitted(each) and each.evidence.recent > least
             ]
         self._tentative = [each for each in self._tentative if each.can_follow]
         for each in self._tentative:
@@ -103,7 +113,6 @@ class Contest:
     def decide(self, matcher: Matcher, refusal: Status | None, ratios: Ratios) -> Status | None:
         """Let the best tentative place win if it can. `refusal` is the believed place's own."""
         ranked = self._rank()
-        self.is_contradicted = False
         if not ranked:
             return refusal
         (evidence, best), time_s = ranked[0], self.believed.estimator.reading.time_s
@@ -123,10 +132,11 @@ class Contest:
             return refusal and objection
         if not is_admitted:
             ratios[Gate.INNOVATION] = (best.apart_m(self.believed) / self._gate_m(best)) ** 2
-            if not self._overturns(best, evidence, time_s):
-                self.is_contradicted = True
+            if not self._overturns(best, time_s):
+                self._contradiction = best
                 return Status.IMPLAUSIBLE_MOTION
-            self.jumps += 1
+        # Also after a place was given up, the autopilot may still hold it.
+        self.jumps += self.known_s > -math.inf and best.apart_m(self.believed) > _SAME_ANSWER_M
         self.believed, self._tentative = best, []
         self._note_known(time_s, is_on_map=True)
         return None
@@ -137,7 +147,8 @@ class Contest:
         ranked: list[tuple[float, Hypothesis]] = []
         for evidence, each in sorted(scored, key=lambda pair: -pair[0]):
             is_new = not any(_are_same(each, other) for _, other in ranked)
-            if evidence >= _LEAST_EVIDENCE and is_new and len(ranked) < _MAX_TENTATIVE:
+            is_alive = evidence >= _LEAST_EVIDENCE and each.evidence.recent > 0
+            if is_alive and is_new and len(ranked) < _MAX_TENTATIVE:
                 ranked.append((evidence, each))
         self._tentative = [each for _, each in ranked]
         return ranked
@@ -156,8 +167,8 @@ class Contest:
         reach_m = self.reach_m(rival.estimator.reading.time_s) + _GATE_SIGMAS * rival.sigma_m
         return bool(flown_m <= reach_m)
 
-    def _overturns(self, rival: Hypothesis, evidence: float, time_s: float) -> bool:
-        is_outweighed = self.believed.evidence.log_likelihood_ratio < _RIVAL_SHARE * evidence
+    def _overturns(self, rival: Hypothesis, time_s: float) -> bool:
+        is_outweighed = self.believed.evidence.recent < _RIVAL_SHARE * rival.evidence.recent
         return is_outweighed and time_s - rival.since_s >= _OVERTURN_S and self._is_in_reach(rival)
 
     def _note_known(self, time_s: float, is_on_map: bool) -> None:

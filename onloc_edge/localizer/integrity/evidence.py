@@ -9,7 +9,9 @@ from onloc_edge.localizer.matching.register import Registration
 from onloc_edge.localizer.matching.repeats import SlidFits
 
 # A view's weight falls by e for this much new ground, in views, and is nil after twice as much.
-_MEMORY_VIEWS = 2.0
+_MEMORY_VIEWS = 4.0
+# The same for the ground just flown over, and for look-alikes, which change with the place.
+_RECENT_VIEWS, _FITS_MEMORY_VIEWS = 0.5, 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,12 +43,17 @@ class Evidence:
     @property
     def log_likelihood_ratio(self) -> float:
         """The sum over the ground."""
-        return float(self._pieces()[1].sum())
+        return float(self._pieces(_MEMORY_VIEWS)[1].sum())
+
+    @property
+    def recent(self) -> float:
+        """The sum over the ground just flown over."""
+        return float(self._pieces(_RECENT_VIEWS)[1].sum())
 
     @property
     def weakest_half(self) -> float:
         """The least sum over a half of the ground, cut along it and across it."""
-        ne_m, support = self._pieces()
+        ne_m, support = self._pieces(_MEMORY_VIEWS)
         if len(support) < 2:
             return 0.0
         centred_m = ne_m - ne_m.mean(axis=0)
@@ -63,11 +70,11 @@ class Evidence:
         """Look-alikes that are flukes fade from the sum, and true copies stay."""
         new_share, self._slid_at = self._covered - self._slid_at, self._covered
         if self.fits is not None and self.fits.resolution_m == slid.resolution_m:
-            kept = math.exp(-new_share / _MEMORY_VIEWS)
+            kept = math.exp(-new_share / _FITS_MEMORY_VIEWS)
             slid = SlidFits(kept * self.fits.fits + slid.fits, slid.resolution_m)
         self.fits = slid
 
-    def _pieces(self) -> tuple[np.ndarray, np.ndarray]:
+    def _pieces(self, memory_views: float) -> tuple[np.ndarray, np.ndarray]:
         """Every remembered block's (N, 2) place and (N,) share of the support."""
         views = self._views
         if not views:
@@ -78,5 +85,5 @@ class Evidence:
         seen = np.zeros((pieces.max() + 1, len(views)))
         seen[pieces, owners] = 1
         ages = self._covered - np.array([view.ground_covered for view in views])
-        shares = np.exp(-ages / _MEMORY_VIEWS)[owners] / seen.sum(axis=1)[pieces]
+        shares = np.exp(-ages / memory_views)[owners] / seen.sum(axis=1)[pieces]
         return ne_m, np.concatenate([view.support for view in views]) * shares

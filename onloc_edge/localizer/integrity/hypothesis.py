@@ -17,7 +17,7 @@ from onloc_edge.localizer.verdict import Gate, Status, worst_sigma
 LOCK_EVIDENCE, NEARBY_EVIDENCE = 24.0, 12.0
 # A predicted view is taken when, after the cost of fitting it, it is likelier here than over
 # unrelated ground by the first, or by the second while the ground just flown over agrees too.
-_ALONE_EVIDENCE, _BACKED_EVIDENCE, _BACKING_EVIDENCE = 8.0, 0.0, 4.0
+_ALONE_EVIDENCE, _BACKED_EVIDENCE, _BACKING_EVIDENCE = 4.0, 0.0, 1.0
 # A pose with about seven free dimensions is this far from its prediction once in 100,000 frames.
 _MAX_INNOVATION = 35.0
 # Following a place over a view's length of ground chooses among about e to this many courses.
@@ -86,10 +86,10 @@ class Hypothesis:
 
     def follow(self, matcher: Matcher, ratios: Ratios) -> Status | None:
         """Take this frame's matches into a believed place, or say why not."""
+        is_backed = self.evidence.recent >= _BACKING_EVIDENCE
         found = self._register(matcher)
         if found is None:
             return Status.NO_MATCH
-        is_backed = self.evidence.log_likelihood_ratio >= _BACKING_EVIDENCE
         needed = found.fitting_cost + (_BACKED_EVIDENCE if is_backed else _ALONE_EVIDENCE)
         ratios[Gate.EVIDENCE] = evidence_ratio(needed, found.log_likelihood_ratio)
         ratios[Gate.INNOVATION] = found.innovation / _MAX_INNOVATION

@@ -11,6 +11,7 @@ from onloc_edge.localizer.estimator.estimator import Estimator
 from onloc_edge.localizer.integrity.contest import Contest
 from onloc_edge.localizer.matching.register import Registration
 from onloc_edge.localizer.odometry.motion import Motion
+from onloc_edge.localizer.pose import view_centre_ne_m
 from onloc_edge.localizer.settings import LocalizerSettings
 from onloc_edge.localizer.verdict import Match, Position, Velocity, worst_sigma
 from onloc_edge.observation import Observation
@@ -52,7 +53,7 @@ def match(found: Registration, estimator: Estimator, camera: Camera, seen: Obser
         ned_from_camera=pose.ned_from_camera,
         yaw_deg=yaw_deg % 360.0,
         height_agl_m=pose.height_m,
-        view_centre_ne_m=pose.pivot_ne_m,
+        view_centre_ne_m=view_centre_ne_m(camera, pose),
         pixels_xy=camera.pixels_from_rays(matches.rays_camera[found.inliers])[0],
         ground_ned_m=pose.ground_ned_m(matches.map_ne_m[found.inliers]),
         score=found.log_likelihood_ratio,

@@ -14,8 +14,8 @@ from onloc_edge.localizer.matching.drape import drape
 from onloc_edge.localizer.odometry.stereo import Obstacles
 from onloc_edge.localizer.pose import Pose
 
-# A block must lie mostly inside the frame and the map.
-_MIN_SEEN_SHARE = 0.6
+# This much of a block must be seen and mapped. Between buildings the ground shows only in strips.
+_MIN_SEEN_SHARE = 0.35
 # Mean absolute detail, in grey levels: the noise left on water or cloud stays under this.
 _MIN_TEXTURE, _TEXTURE_SPAN_PX = 0.7, 7
 

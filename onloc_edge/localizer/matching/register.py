@@ -23,7 +23,7 @@ _MIN_BLOCKS = 8
 # A shift is e to this times its score as likely to be the true one: true peaks score 3 or more.
 _SHARPNESS = 2.5
 # The share of blocks that match nothing even in the right place: walls, crowns, new building.
-_UNMATCHED_SHARE = 0.5
+_UNMATCHED_SHARE = 0.6
 # The 95 % ellipse of two degrees of freedom.
 _INLIER_SIGMAS = 2.45
 

@@ -56,14 +56,11 @@ class Search:
     ) -> list[Registration]:
         """Try windows, heights and headings in turn, until a log likelihood ratio is `enough`.
 
-        `among` limits the search to those patches, and `step` to one trial of it.
+        `among` limits the search to those patches, and `step` to one or two of its trials.
         """
         trials = self._plan(prior, among)
         if len(trials) > 1 and step is not None:
-            # Where the heading is trusted, every other step goes to the likeliest trial.
-            if len(trials[0].turns_deg) == 1:
-                step = 1 + step // 2 % (len(trials) - 1) if step % 2 else 0
-            trials = [trials[step % len(trials)]]
+            trials = _one_step(trials, step)
         found: list[Registration] = []
         queries: dict[GroundWindow, Query] = {}
         for trial in trials:
@@ -142,6 +139,13 @@ class Search:
             if ranks.size:
                 return int(ranks[0]) + 1
         return None
+
+
+def _one_step(trials: list[_Trial], step: int) -> list[_Trial]:
+    """Two in turn; or, where the heading is trusted, the likeliest and every other time one more."""
+    if len(trials[0].turns_deg) > 1:
+        return [trials[(2 * step + offset) % len(trials)] for offset in range(2)]
+    return trials[:1] + [trials[1 + step // 2 % (len(trials) - 1)]] * (step % 2)
 
 
 def _pose_at(trial: _Trial, place: Candidate) -> Pose:

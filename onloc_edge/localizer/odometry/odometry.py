@@ -13,8 +13,8 @@ from onloc_edge.localizer.odometry.key_frame import KeyFrame
 from onloc_edge.localizer.odometry.motion import Expectation, Lens, MeanVelocity, Motion
 from onloc_edge.localizer.odometry.stereo import StereoPair
 
-# Long enough to tell a slide from a turn, short enough that the mean velocity is still current.
-_BASELINE_S = 0.45
+# Long enough to even out the timestamps' jitter, short enough that the mean is still current.
+_BASELINE_S = 0.65
 # After this the views overlap too little, and the mean says little about the present.
 _MAX_INTERVAL_S = 3.0
 # A key frame is replaced after this much travel for each unit of depth, which triangulates a
