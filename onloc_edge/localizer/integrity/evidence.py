@@ -61,6 +61,12 @@ class Evidence:
         halves = along > np.median(along, axis=0)
         return float(min((support @ halves).min(), (support @ ~halves).min()))
 
+    def beyond(self, radius_m: float) -> float:
+        """The sum over the ground outside this radius of the middle of the support."""
+        ne_m, support = self._pieces(_MEMORY_VIEWS)
+        middle_m = np.average(ne_m, axis=0, weights=np.maximum(support, 1e-9))
+        return float(support[np.linalg.norm(ne_m - middle_m, axis=1) > radius_m].sum())
+
     @property
     def wants_fits(self) -> bool:
         """Whether the view is of ground that has not been slid along the map."""
