@@ -117,8 +117,7 @@ class Contest:
             return refusal
         (evidence, best), time_s = ranked[0], self.believed.estimator.reading.time_s
         is_admitted = self._is_admitted(best)
-        is_nearby = is_admitted and self.believed.sigma_m <= NEARBY_SIGMA_M and self.is_placed
-        needed = NEARBY_EVIDENCE if is_nearby else LOCK_EVIDENCE
+        needed = self._needed(best)
         if refusal is not None:
             ratio = evidence_ratio(needed, evidence)
             ratios[Gate.EVIDENCE] = min(ratio, ratios.get(Gate.EVIDENCE, ratio))
@@ -152,6 +151,13 @@ class Contest:
                 ranked.append((evidence, each))
         self._tentative = [each for _, each in ranked]
         return ranked
+
+    def _needed(self, rival: Hypothesis) -> float:
+        """The believed place lends its evidence to a place nearby, as far as its sigma reaches."""
+        if not self.is_placed or self.believed.sigma_m > NEARBY_SIGMA_M:
+            return LOCK_EVIDENCE
+        sigma_m = math.hypot(self.believed.sigma_m, rival.sigma_m)
+        return min(NEARBY_EVIDENCE + (rival.apart_m(self.believed) / sigma_m) ** 2 / 2, LOCK_EVIDENCE)
 
     def _gate_m(self, rival: Hypothesis) -> float:
         return _GATE_SIGMAS * math.hypot(rival.sigma_m, self.believed.sigma_m) + _GATE_FLOOR_M

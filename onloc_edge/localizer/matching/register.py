@@ -22,8 +22,9 @@ _ROUND_PEAK_RATIO, _MAX_RIDGE_RATIO = 2.0, 20.0
 _MIN_BLOCKS = 8
 # A shift is e to this times its score as likely to be the true one: true peaks score 3 or more.
 _SHARPNESS = 2.5
-# The share of blocks that match nothing even in the right place: walls, crowns, new building.
-_UNMATCHED_SHARE = 0.6
+# Even in the right place only a share of the blocks match: the first in a town, the second where
+# one road crosses woods or changed fields. A view is given the one that suits it.
+_MATCHED_SHARES = (0.45, 0.15)
 # The 95 % ellipse of two degrees of freedom.
 _INLIER_SIGMAS = 2.45
 
@@ -77,7 +78,7 @@ def register(overlay: Overlay, start: Pose, prior: PosePrior) -> Registration | 
     rough = solve(start, rays_camera, _peaks(blocks, odds)[0], round_m2, prior)
     posterior = odds * _expected_shifts(blocks, rough.landed_ne_m, rough.whiten)
     (map_ne_m, shapes), ratios = _peaks(blocks, posterior), posterior.sum(axis=(1, 2))
-    trust = ratios / (1 + ratios) * blocks.independence
+    trust = _matched_share(ratios) * ratios / _mixed(ratios) * blocks.independence
     fine = solve(rough.pose, rays_camera, map_ne_m, round_m2 @ shapes, prior, trust)
 
     ratios = (odds * _expected_shifts(blocks, fine.landed_ne_m, rough.whiten)).sum(axis=(1, 2))
@@ -89,11 +90,20 @@ def register(overlay: Overlay, start: Pose, prior: PosePrior) -> Registration | 
     return Registration(
         Correspondences(fine.pose, rays_camera, map_ne_m, whiten),
         np.linalg.norm(misses, axis=1) <= _INLIER_SIGMAS,
-        np.log(_UNMATCHED_SHARE + (1 - _UNMATCHED_SHARE) * ratios) * blocks.independence,
+        np.log(_mixed(ratios)) * blocks.independence,
         _PLAN.side_px * resolution_m,
         innovation,
-        (innovation + narrowing) / 2,
+        (innovation + narrowing) / 2 + np.log(len(_MATCHED_SHARES)),
     )
+
+
+def _matched_share(ratios: np.ndarray) -> float:
+    return max(_MATCHED_SHARES, key=lambda share: np.log1p(share * (ratios - 1)).sum())
+
+
+def _mixed(ratios: np.ndarray) -> np.ndarray:
+    """Each block's likelihood ratio, allowing that it may match nothing."""
+    return 1 + _matched_share(ratios) * (ratios - 1)
 
 
 def _expected_shifts(
