@@ -31,6 +31,8 @@ _MAX_SPEED_SIGMAS = 4.0
 _FREE_SIGMA_M, _FREE_TURN_DEG = 100.0, 30.0
 # The ground's errors move on once this share of the view is new. Sway alone stays under it.
 _NEW_GROUND_SHARE = 0.1
+# A view that rocks back onto one of so many earlier ones is not new either.
+_REMEMBERED_VIEWS = 8
 # On its take-off point the aircraft stands on the ground, whatever the DEM says.
 _ANCHOR_GROUND_SIGMA_M = 0.2
 
@@ -51,6 +53,8 @@ class Estimator:
         # Whether a compass or the map has said which way north is, and whether a compass has.
         self.has_north = self._has_compass = False
         self.telemetry_nis = 0.0
+        # The middles and heights of the last few views that were new.
+        self._earlier_views: tuple[tuple[np.ndarray, float], ...] = ()
         height_m = first.rel_alt_m if first.agl_m is None else first.agl_m
         self.state = state = State(
             first.ned_from_camera, first.ned_from_camera, np.zeros(2), height_m
@@ -109,14 +113,16 @@ class Estimator:
 
     def expect(self, reading: Reading) -> Expectation:
         """What odometry may start from, for the frame of the next reading."""
-        return telemetry.expect(self.state, self.pose.height_m, self.reading, reading)
+        return telemetry.expect(
+            self.state, self.pose.height_m, self.reading, reading, self._settings.timing_sigma_s
+        )
 
     def advance(self, reading: Reading, motion: Motion | None, rate_dps: float) -> None:
         """Move on to the next frame."""
         state, interval_s = self.state, reading.time_s - self.reading.time_s
         if motion is None:
             expected = self.expect(reading)
-            travel.coast(state, interval_s, expected.ned_from_camera, expected.turn_sigmas_rad[2])
+            travel.coast(state, interval_s, expected.ned_from_camera, expected.yaw_sigma_rad)
         else:
             self._see_lens(motion.lens)
             if motion.is_key_new:
@@ -143,9 +149,11 @@ class Estimator:
         """Take a view's matches. They are linearised at their own pose, the last iterate."""
         pose, by_state = ground.pose_on_map(self.state)
         misses, by_pose = matches.linearised()
-        basis, reduced = np.linalg.qr(by_pose)
-        innovations = reduced @ change_between(pose, matches.pose) - basis.T @ misses
-        jacobian = reduced @ by_state
+        by_stretch = ground.stretching(self.state, matches)
+        basis, reduced = np.linalg.qr(np.column_stack([by_pose, by_stretch]))
+        change = np.append(change_between(pose, matches.pose), -self.state.values[at.VIEW_STRETCH])
+        innovations = reduced @ change - basis.T @ misses
+        jacobian = reduced @ np.vstack([by_state, np.eye(at.SIZE)[at.VIEW_STRETCH]])
         self.state.widen(at.FOCAL, jacobian, innovations, _WRONG_FOCAL_SIGMAS, _WRONG_FOCAL_SIGMA)
         self.state.update(jacobian, innovations)
         self.convergence_deg = self._plane.convergence_deg(*self.position_ne_m)
@@ -203,10 +211,14 @@ class Estimator:
         state, pose = self.state, self.pose
         centre_ne_m = view_centre_ne_m(self._camera, pose)
         side_m = max(footprint_side_m(self._camera, pose), pose.height_m / 10)
-        moved = float(np.linalg.norm(centre_ne_m - state.pivot_ne_m)) / side_m
-        new_share = math.hypot(moved, math.log(pose.height_m / state.pivot_height_m))
-        if new_share < _NEW_GROUND_SHARE:
+        views = (*self._earlier_views, (state.pivot_ne_m, state.pivot_height_m))
+        shares = [
+            math.hypot(math.dist(centre_ne_m, ne_m) / side_m, math.log(pose.height_m / height_m))
+            for ne_m, height_m in views
+        ]
+        if min(shares) < _NEW_GROUND_SHARE:
             return
+        new_share, self._earlier_views = shares[-1], views[-_REMEMBERED_VIEWS:]
         self.ground_covered += min(new_share, 1.0)
         ground.move_pivot(state, centre_ne_m, new_share)
         if motion is not None:

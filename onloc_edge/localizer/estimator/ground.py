@@ -19,8 +19,8 @@ _STEP_SHARE_UNMAPPED, _STEP_SHARE_MAPPED = 0.05, 0.04
 # After this far the surface has forgotten its height over take-off level, or over the DEM.
 _MEMORY_UNMAPPED_M, _MEMORY_MAPPED_M = 2000.0, 300.0
 # Leaning roofs, shadows and rebuilding misplace a whole view: by a share of the camera's height,
-# by a turn in radians, and by a false focal scale.
-_VIEW_SHIFT_SHARE, _VIEW_TURN_RAD, _VIEW_FOCAL = 0.008, 0.004, 0.01
+# by a turn in radians, by a false focal scale, and by a stretch.
+_VIEW_SHIFT_SHARE, _VIEW_TURN_RAD, _VIEW_FOCAL, _VIEW_STRETCH = 0.008, 0.004, 0.01, 0.007
 # Odometry's false turn is twice the distortion that it has not learnt.
 _DISTORTION_PER_BEND = 0.5
 # Corners whose depth is known to this share count as triangulated, if there are so many of them.
@@ -68,6 +68,13 @@ def pose_on_map(state: State) -> tuple[Pose, np.ndarray]:
     return measurement.changed(pose, error), jacobian
 
 
+def stretching(state: State, matches: measurement.Correspondences) -> np.ndarray:
+    """The (2 N, 2) Jacobian of the matches' misses, in sigmas, by the view's stretch and shear."""
+    north_m, east_m = (matches.map_ne_m - state.pivot_ne_m).T
+    moves_m = np.array([[north_m, east_m], [-east_m, north_m]]).transpose(2, 0, 1)
+    return (matches.whiten @ moves_m).reshape(-1, 2)
+
+
 def renew(state: State, new_share: float, height_m: float) -> None:
     """This share of a view is new ground, with errors of its own. Infinity starts them afresh."""
     kept = math.exp(-new_share)
@@ -75,6 +82,7 @@ def renew(state: State, new_share: float, height_m: float) -> None:
     state.relax(at.VIEW_SHIFT, kept, _VIEW_SHIFT_SHARE * height_m)
     state.relax(at.VIEW_TURN, kept, _VIEW_TURN_RAD)
     state.relax(at.VIEW_FOCAL, kept, _VIEW_FOCAL)
+    state.relax(at.VIEW_STRETCH, kept, _VIEW_STRETCH)
 
 
 def move_pivot(state: State, pivot_ne_m: np.ndarray, new_share: float) -> None:

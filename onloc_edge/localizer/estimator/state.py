@@ -27,7 +27,9 @@ GROUND, SLOPE = 25, slice(26, 28)
 VIEW_SHIFT, VIEW_TURN, VIEW_FOCAL, VIEW_ERRORS = slice(28, 30), 30, 31, slice(28, 32)
 # The false turn that odometry sees for each depth of the scene flown, from a lens's distortion.
 BEND = 32
-SIZE = 33
+# A stretch and a shear of the map in view, which no pose of the camera can stand in for.
+VIEW_STRETCH = slice(33, 35)
+SIZE = 35
 
 Index = int | slice
 

@@ -14,7 +14,7 @@ from onloc_edge.geometry.attitude import (
 from onloc_edge.localizer.estimator import state as at
 from onloc_edge.localizer.estimator.state import State
 from onloc_edge.localizer.odometry.motion import Expectation
-from onloc_edge.localizer.sensors import Reading
+from onloc_edge.localizer.sensors import Reading, sensed_rate_dps
 
 # A stated sigma is split into these shares: what stays, what wanders, and what is new each frame.
 _TILT_SHARES, _YAW_SHARES = (0.55, 0.8, 0.2), (0.6, 0.7, 0.35)
@@ -96,26 +96,31 @@ def update(state: State, reading: Reading, convergence_deg: float, late_deg: flo
     return surprise
 
 
-def expect(state: State, height_m: float, last: Reading, now: Reading) -> Expectation:
+def expect(
+    state: State, height_m: float, last: Reading, now: Reading, timing_sigma_s: float
+) -> Expectation:
     """The change since the last frame: by the gyro where it can tell, or else by the attitudes."""
-    interval_s, before_rps, now_rps = (
-        now.time_s - last.time_s,
-        last.rates_camera_rps,
-        now.rates_camera_rps,
+    interval_s, rates_rps = now.time_s - last.time_s, (last.rates_camera_rps, now.rates_camera_rps)
+    turn = last.ned_from_camera.T @ now.ned_from_camera
+    attitude, yaw_sigma_deg = state.ned_from_camera @ turn, 2 * now.yaw_sigma_deg
+    if rates_rps[0] is not None and rates_rps[1] is not None and interval_s <= _GYRO_MAX_INTERVAL_S:
+        turn_rad = (rates_rps[0] + rates_rps[1]) / 2 * interval_s
+        attitude = state.ned_from_camera @ rotation_from_vector(turn_rad)
+        yaw_sigma_deg = (
+            _GYRO_BIAS_DPS + _GYRO_UNSEEN_DPS2 * interval_s
+        ) * interval_s + now.tilt_sigma_deg
+    elif not (last.has_heading and now.has_heading):
+        attitude = rotation_about_down(turn_between_deg(attitude, state.ned_from_camera)) @ attitude
+        yaw_sigma_deg = min(_UNSEEN_TURN_DPS * interval_s + now.yaw_sigma_deg, 180.0)
+    late_deg = sensed_rate_dps(last, now) * timing_sigma_s
+    return Expectation(
+        state.ned_from_camera,
+        height_m,
+        attitude,
+        math.radians(yaw_sigma_deg),
+        now.rel_alt_m - last.rel_alt_m,
+        np.array([last.ned_from_camera[2], now.ned_from_camera[2]]),
+        math.radians(_TILT_SHARES[1] * now.tilt_sigma_deg),
+        _WANDER_S,
+        math.radians(math.hypot(_TILT_SHARES[2] * now.tilt_sigma_deg, late_deg)),
     )
-    if before_rps is not None and now_rps is not None and interval_s <= _GYRO_MAX_INTERVAL_S:
-        attitude = state.ned_from_camera @ rotation_from_vector(
-            (before_rps + now_rps) / 2 * interval_s
-        )
-        sigma_dps = _GYRO_BIAS_DPS + _GYRO_UNSEEN_DPS2 * interval_s
-        sigmas_deg = [sigma_dps * interval_s + now.tilt_sigma_deg] * 3
-    else:
-        attitude = state.ned_from_camera @ last.ned_from_camera.T @ now.ned_from_camera
-        sigmas_deg = [2 * now.tilt_sigma_deg] * 2 + [2 * now.yaw_sigma_deg]
-        if not (last.has_heading and now.has_heading):
-            attitude = (
-                rotation_about_down(turn_between_deg(attitude, state.ned_from_camera)) @ attitude
-            )
-            sigmas_deg[2] = min(_UNSEEN_TURN_DPS * interval_s + now.yaw_sigma_deg, 180.0)
-    climb_m = now.rel_alt_m - last.rel_alt_m
-    return Expectation(state.ned_from_camera, height_m, attitude, np.radians(sigmas_deg), climb_m)

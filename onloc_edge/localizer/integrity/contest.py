@@ -145,9 +145,11 @@ class Contest:
         scored = [(each.evidence.log_likelihood_ratio, each) for each in self._tentative]
         ranked: list[tuple[float, Hypothesis]] = []
         for evidence, each in sorted(scored, key=lambda pair: -pair[0]):
-            is_new = not any(_are_same(each, other) for _, other in ranked)
+            same = next((other for _, other in ranked if _are_same(each, other)), None)
+            if same is not None:
+                same.since_s = min(same.since_s, each.since_s)
             is_alive = evidence >= _LEAST_EVIDENCE and each.evidence.recent > 0
-            if is_alive and is_new and len(ranked) < _MAX_TENTATIVE:
+            if is_alive and same is None and len(ranked) < _MAX_TENTATIVE:
                 ranked.append((evidence, each))
         self._tentative = [each for _, each in ranked]
         return ranked
@@ -157,7 +159,13 @@ class Contest:
         if not self.is_placed or self.believed.sigma_m > NEARBY_SIGMA_M:
             return LOCK_EVIDENCE
         sigma_m = math.hypot(self.believed.sigma_m, rival.sigma_m)
-        return min(NEARBY_EVIDENCE + (rival.apart_m(self.believed) / sigma_m) ** 2 / 2, LOCK_EVIDENCE)
+        sigma_deg = math.hypot(
+            *(each.estimator.attitude_sigmas_deg[1] for each in (rival, self.believed))
+        )
+        sigmas = math.hypot(
+            rival.apart_m(self.believed) / sigma_m, _turn_deg(rival, self.believed) / sigma_deg
+        )
+        return min(NEARBY_EVIDENCE + sigmas**2 / 2, LOCK_EVIDENCE)
 
     def _gate_m(self, rival: Hypothesis) -> float:
         return _GATE_SIGMAS * math.hypot(rival.sigma_m, self.believed.sigma_m) + _GATE_FLOOR_M
@@ -183,7 +191,10 @@ class Contest:
 
 
 def _are_same(one: Hypothesis, other: Hypothesis) -> bool:
-    turn_deg = turn_between_deg(
+    return one.apart_m(other) <= _SAME_ANSWER_M and abs(_turn_deg(one, other)) <= _SAME_ANSWER_DEG
+
+
+def _turn_deg(one: Hypothesis, other: Hypothesis) -> float:
+    return turn_between_deg(
         one.estimator.pose.ned_from_camera, other.estimator.pose.ned_from_camera
     )
-    return one.apart_m(other) <= _SAME_ANSWER_M and abs(turn_deg) <= _SAME_ANSWER_DEG

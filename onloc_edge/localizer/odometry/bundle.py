@@ -141,10 +141,12 @@ def adjust(
     guess: Step,
     turn_covariance: np.ndarray,
     focal_px: float,
+    sensed_turn_rad: np.ndarray | float = 0.0,
 ) -> Bundle | None:
     """Fit a step, the lens and the depths to the (N, 2) tangents that now show the `known` corners.
 
-    The guess's attitude is a prior, with a (3, 3) covariance on the camera's axes.
+    The attitude's prior lies `sensed_turn_rad` from the guess, with a (3, 3) covariance, both on
+    the camera's axes.
     """
     count, shared = len(tangents), _SHARED_SIZE
     if count < MIN_TRACKS:
@@ -176,6 +178,7 @@ def adjust(
         information[:shared, shared:] += normal[:, -1, :-1].T
         information[depths, depths] += normal[:, -1, -1]
         gradient = np.append(pull[:, :-1].sum(axis=0), pull[:, -1]) + prior @ change
+        gradient[3:6] -= (prior[3:6, 3:6] * sensed_turn_rad).sum(axis=1)
         move = -np.linalg.solve(information, gradient)
         change[:shared] += move[:shared]
         change[shared:] += np.clip(move[shared:], -_MAX_DEPTH_STEP, _MAX_DEPTH_STEP)

@@ -19,6 +19,7 @@ from onloc_edge.localizer.odometry.bundle import (
     project,
     true_rays,
 )
+from onloc_edge.localizer.odometry.motion import SensedTurn
 
 # Trees and roofs stand about this far off the ground; near the ground, a share of the height.
 _RELIEF_SIGMA_M, _RELIEF_SIGMA_SHARES = 12.0, (0.08, 0.25)
@@ -26,6 +27,9 @@ _RELIEF_SIGMA_M, _RELIEF_SIGMA_SHARES = 12.0, (0.08, 0.25)
 _SLOPE_SIGMA = 0.06
 # A tracked corner creeps over its object, which changes its depth by this share at each key frame.
 _CREEP_SIGMA = 0.004
+# In a climb, ground that tilts and a camera that turns look alike. So the corners' tilt is never
+# taken as settled, and the sensors get a say.
+_TILT_CREEP_SIGMA = 0.03
 # The lens's errors are never taken as settled, since two numbers do not describe a real lens.
 _LENS_CREEP_SIGMAS = (0.0005, 0.0005)
 # What is left of the uncertainty of scale, which keeps the covariance invertible.
@@ -69,6 +73,10 @@ class KeyFrame:
             tracked.covariance + np.diag(np.square([*_LENS_CREEP_SIGMAS, *[_CREEP_SIGMA] * kept])),
             relief**2 * np.eye(len(added)) + _SLOPE_SIGMA**2 * unit_ne @ unit_ne.T,
         )
+        rays_ned = true_rays(np.vstack([tracked.tangents, added]), tracked.lens) @ ned_from_key.T
+        tilting = rays_ned[:, :2] / np.maximum(rays_ned[:, 2:], _MIN_FEATURE_DESCENT)
+        tilting -= tilting.sum(axis=0) / max(len(tilting), 1)
+        covariance[LENS_SIZE:, LENS_SIZE:] += _TILT_CREEP_SIGMA**2 * tilting @ tilting.T
         scaling = np.append(np.zeros(LENS_SIZE), np.ones(kept + len(added)))
         scale_variance = (
             1 / (scaling @ np.linalg.solve(covariance, scaling)) if scaling.any() else 0.0
@@ -80,7 +88,7 @@ class KeyFrame:
         )
         return cls(preview, structure, ned_from_key, drop, scale_variance)
 
-    def track(self, preview: Preview, guess: Step, turn_covariance: np.ndarray) -> Bundle | None:
+    def track(self, preview: Preview, guess: Step, sensed: SensedTurn) -> Bundle | None:
         """Follow the corners into a frame that is roughly at `guess`, and solve for its step."""
         camera, known = preview.camera, self.structure
         if len(known.tangents) < MIN_TRACKS:
@@ -95,7 +103,8 @@ class KeyFrame:
         expected_xy = _pixels(preview, project(known, guess)[0][:, 1:])
         seen_xy, found = track_corners(self.preview, key_xy, preview, homography, expected_xy)
         tangents = _tangents(preview, seen_xy[found])
-        return adjust(known.chosen(found), tangents, guess, turn_covariance, camera.fx_px)
+        turn_rad, covariance = sensed.prior(guess.key_from_camera)
+        return adjust(known.chosen(found), tangents, guess, covariance, camera.fx_px, turn_rad)
 
     def guess_from_features(self, preview: Preview, key_from_camera: np.ndarray) -> Step | None:
         """A rough step that needs only the attitude's tilt to be right."""

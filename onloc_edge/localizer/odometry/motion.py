@@ -1,5 +1,6 @@
 """What visual odometry is told of a frame, and what it tells the estimator."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,14 +12,44 @@ from onloc_edge.localizer.odometry.bundle import Step
 class Expectation:
     """The last frame as it was estimated, and the change since then as the sensors give it.
 
-    `turn_sigmas_rad`, (3,), is about north, east and down.
+    `downs`, (2, 3), is gravity on the last camera's axes and on this one's, by the sensors alone.
+    Their error has a part that wanders over `wander_s`, and a part that is new in each frame.
     """
 
     ned_from_last: np.ndarray
     last_height_m: float
     ned_from_camera: np.ndarray
-    turn_sigmas_rad: np.ndarray
+    yaw_sigma_rad: float
     climb_m: float
+    downs: np.ndarray
+    wander_rad: float
+    wander_s: float
+    noise_rad: float
+
+
+@dataclass(frozen=True, eq=False)
+class SensedTurn:
+    """The sensors' turn since the key frame: gravity on its axes and on the camera's, (3,) each."""
+
+    down_key: np.ndarray
+    down_camera: np.ndarray
+    tilt_sigma_rad: float
+    yaw_sigma_rad: float
+
+    @classmethod
+    def since(cls, down_key: np.ndarray, age_s: float, expected: Expectation) -> "SensedTurn":
+        """For a key frame of this age."""
+        wandered = -math.expm1(-age_s / expected.wander_s) * expected.wander_rad**2
+        tilt_sigma_rad = math.sqrt(2 * (wandered + expected.noise_rad**2))
+        return cls(down_key, expected.downs[1], tilt_sigma_rad, expected.yaw_sigma_rad)
+
+    def prior(self, key_from_camera: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The (3,) turn from a guess to the sensed tilt, and its covariance."""
+        about_down = np.outer(self.down_camera, self.down_camera)
+        covariance = (
+            self.tilt_sigma_rad**2 * (np.eye(3) - about_down) + self.yaw_sigma_rad**2 * about_down
+        )
+        return np.cross(self.down_camera, self.down_key @ key_from_camera), covariance
 
 
 @dataclass(frozen=True, eq=False)

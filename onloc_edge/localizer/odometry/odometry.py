@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from onloc_edge.geometry.attitude import rotation_from_vector, vector_between_ra
 from onloc_edge.localizer.frontend.preview import Preview
 from onloc_edge.localizer.odometry.bundle import LENS_SIZE, Bundle, Step, Structure
 from onloc_edge.localizer.odometry.key_frame import KeyFrame
-from onloc_edge.localizer.odometry.motion import Expectation, Lens, MeanVelocity, Motion
+from onloc_edge.localizer.odometry.motion import Expectation, Lens, MeanVelocity, Motion, SensedTurn
 from onloc_edge.localizer.odometry.stereo import StereoPair
 
 # Long enough to even out the timestamps' jitter, short enough that the mean is still current.
@@ -53,6 +53,8 @@ class VisualOdometry:
             np.empty((0, 2)), np.empty(0), np.zeros(LENS_SIZE), np.diag(np.square(sigmas))
         )
         self._key: KeyFrame | None = None
+        # Its time, and gravity on its axes as the sensors gave it.
+        self._key_s, self._key_down = 0.0, np.zeros(3)
         # The key frame before it, and the step from there.
         self._key_before: tuple[Preview, Step] | None = None
         self._preview: Preview | None = None
@@ -104,6 +106,7 @@ class VisualOdometry:
         if bundle is None:
             return None
         self.tracked = len(bundle.structure.tangents)
+        log_focal, distortion = bundle.structure.lens
         before = _AT_KEY if is_key_new or last is None else last.step
         turn_rad = vector_between_rad(before.key_from_camera, bundle.step.key_from_camera)
         return Motion(
@@ -113,7 +116,7 @@ class VisualOdometry:
             math.degrees(np.linalg.norm(turn_rad)) / (time_s - self._time_s),
             bundle.structure.points,
             np.sqrt(bundle.structure.depth_variances),
-            Lens(*bundle.structure.lens, self._lens.lens[0], self._lens.covariance[0, 0]),
+            Lens(log_focal, distortion, self._lens.lens[0], self._lens.covariance[0, 0]),
             is_key_new,
             key.scale_variance,
             expected.last_height_m if last is None else None,
@@ -122,6 +125,7 @@ class VisualOdometry:
     def _make_key(self, last_preview: Preview, expected: Expectation) -> KeyFrame:
         """Make the last frame the key, and move the visits onto its axes."""
         last = self._bundle
+        self._key_s, self._key_down = self._time_s, expected.downs[0]
         self._key_before = (self._key.preview, last.step) if self._key and last else None
         tracked = last.structure if last else self._lens
         self._lens = tracked.chosen(np.zeros(len(tracked.tangents), bool))
@@ -139,22 +143,20 @@ class VisualOdometry:
     def _track_from_last(
         self, key: KeyFrame, time_s: float, preview: Preview, expected: Expectation
     ) -> Bundle | None:
-        guess, turn_covariance = self._guess(key, _AT_KEY, time_s, expected)
-        bundle = key.track(preview, guess, turn_covariance)
+        guess, sensed = self._guess(key, _AT_KEY, time_s, expected)
+        bundle = key.track(preview, guess, sensed)
         if _tracked_share(key, bundle) >= _GOOD_TRACKED_SHARE:
             return bundle
         rough = key.guess_from_features(preview, guess.key_from_camera)
         if rough is None:
             return bundle
-        down = rough.key_from_camera.T @ key.ned_from_key[2]
-        loosened = turn_covariance + _FEATURE_TURN_SIGMA_RAD**2 * np.outer(down, down)
-        second = key.track(preview, rough, loosened)
+        second = key.track(preview, rough, replace(sensed, yaw_sigma_rad=_FEATURE_TURN_SIGMA_RAD))
         return max(bundle, second, key=lambda each: _tracked_share(key, each))
 
     def _guess(
         self, key: KeyFrame, last: Step, time_s: float, expected: Expectation
-    ) -> tuple[Step, np.ndarray]:
-        """The step if the velocity holds, and the covariance of its turn."""
+    ) -> tuple[Step, SensedTurn]:
+        """The step if the velocity holds, and what the sensors say of its turn."""
         interval_s = time_s - self._time_s
         travel_ned = expected.ned_from_last @ self._velocity_camera * interval_s
         if interval_s > _BASELINE_S:
@@ -165,8 +167,7 @@ class VisualOdometry:
         # By way of its vector, or rounding errors would feed back and grow from frame to frame.
         turn_rad = vector_between_rad(np.eye(3), key_from_ned @ expected.ned_from_camera)
         guess = Step(last.travel + key_from_ned @ travel_ned, rotation_from_vector(turn_rad))
-        spread = expected.ned_from_camera.T * expected.turn_sigmas_rad
-        return guess, spread @ spread.T
+        return guess, SensedTurn.since(self._key_down, time_s - self._key_s, expected)
 
     def _mean_velocity(self, time_s: float, bundle: Bundle) -> MeanVelocity:
         visits, turn = self._visits, bundle.step.key_from_camera
