@@ -53,6 +53,8 @@ class Estimator:
         # Whether a compass or the map has said which way north is, and whether a compass has.
         self.has_north = self._has_compass = False
         self.telemetry_nis = 0.0
+        # How often the map has been matched since the ground in view, or the key frame, was new.
+        self._repeats = 0
         # The middles and heights of the last few views that were new.
         self._earlier_views: tuple[tuple[np.ndarray, float], ...] = ()
         height_m = first.rel_alt_m if first.agl_m is None else first.agl_m
@@ -120,6 +122,8 @@ class Estimator:
     def advance(self, reading: Reading, motion: Motion | None, rate_dps: float) -> None:
         """Move on to the next frame."""
         state, interval_s = self.state, reading.time_s - self.reading.time_s
+        if motion is None or motion.is_key_new:
+            self._repeats = 0
         if motion is None:
             expected = self.expect(reading)
             travel.coast(state, interval_s, expected.ned_from_camera, expected.yaw_sigma_rad)
@@ -149,11 +153,13 @@ class Estimator:
         """Take a view's matches. They are linearised at their own pose, the last iterate."""
         pose, by_state = ground.pose_on_map(self.state)
         misses, by_pose = matches.linearised()
+        # The same blocks are as wrong each time, so a hover's matches add up to less than two.
+        self._repeats += 1
         by_stretch = ground.stretching(self.state, matches)
         basis, reduced = np.linalg.qr(np.column_stack([by_pose, by_stretch]))
         change = np.append(change_between(pose, matches.pose), -self.state.values[at.VIEW_STRETCH])
-        innovations = reduced @ change - basis.T @ misses
-        jacobian = reduced @ np.vstack([by_state, np.eye(at.SIZE)[at.VIEW_STRETCH]])
+        innovations = (reduced @ change - basis.T @ misses) / self._repeats
+        jacobian = reduced @ np.vstack([by_state, np.eye(at.SIZE)[at.VIEW_STRETCH]]) / self._repeats
         self.state.widen(at.FOCAL, jacobian, innovations, _WRONG_FOCAL_SIGMAS, _WRONG_FOCAL_SIGMA)
         self.state.update(jacobian, innovations)
         self.convergence_deg = self._plane.convergence_deg(*self.position_ne_m)
@@ -162,7 +168,7 @@ class Estimator:
         """Start again from a view that was found with no prediction."""
         self._converge_at(matches.pose.camera_ned_m[:2])
         placing.place(self.state, matches.pose, self._has_compass)
-        self.has_north = True
+        self.has_north, self._repeats = True, 0
         self.see_map(matches)
 
     def anchor(self, ne_m: np.ndarray, sigma_m: float, terrain: Terrain | None) -> None:
@@ -219,7 +225,7 @@ class Estimator:
         if min(shares) < _NEW_GROUND_SHARE:
             return
         new_share, self._earlier_views = shares[-1], views[-_REMEMBERED_VIEWS:]
-        self.ground_covered += min(new_share, 1.0)
+        self.ground_covered, self._repeats = self.ground_covered + min(new_share, 1.0), 0
         ground.move_pivot(state, centre_ne_m, new_share)
         if motion is not None:
             ground.see_surface(state, motion, new_share)
