@@ -27,8 +27,8 @@ _RELIEF_SIGMA_M, _RELIEF_SIGMA_SHARES = 12.0, (0.08, 0.25)
 _SLOPE_SIGMA = 0.06
 # A tracked corner creeps over its object, which changes its depth by this share at each key frame.
 _CREEP_SIGMA = 0.004
-# In a climb, ground that tilts and a camera that turns look alike. So the corners' tilt is never
-# taken as settled, and the sensors get a say.
+# In a climb, ground that tilts and a camera that turns look alike. So the corners' tilt is then
+# not taken as settled, and the sensors get a say.
 _TILT_CREEP_SIGMA = 0.03
 # The lens's errors are never taken as settled, since two numbers do not describe a real lens.
 _LENS_CREEP_SIGMAS = (0.0005, 0.0005)
@@ -57,9 +57,17 @@ class KeyFrame:
 
     @classmethod
     def of(
-        cls, preview: Preview, tracked: Structure, ned_from_key: np.ndarray, height_m: float
+        cls,
+        preview: Preview,
+        tracked: Structure,
+        ned_from_key: np.ndarray,
+        height_m: float,
+        travel: np.ndarray,
     ) -> "KeyFrame":
-        """Keep the `tracked` corners and add new ones. With none, the unit starts as the metre."""
+        """Keep the `tracked` corners and add new ones. With none, the unit starts as the metre.
+
+        `travel`, (3,) on this frame's axes, led here from the last key.
+        """
         down_camera, kept = ned_from_key[2], len(tracked.tangents)
         drop = abs(float(np.median(tracked.points @ down_camera))) if kept else height_m
         added = _tangents(
@@ -76,7 +84,10 @@ class KeyFrame:
         rays_ned = true_rays(np.vstack([tracked.tangents, added]), tracked.lens) @ ned_from_key.T
         tilting = rays_ned[:, :2] / np.maximum(rays_ned[:, 2:], _MIN_FEATURE_DESCENT)
         tilting -= tilting.sum(axis=0) / max(len(tilting), 1)
-        covariance[LENS_SIZE:, LENS_SIZE:] += _TILT_CREEP_SIGMA**2 * tilting @ tilting.T
+        climb_share = travel @ down_camera / max(np.linalg.norm(travel), 1e-9)
+        covariance[LENS_SIZE:, LENS_SIZE:] += (
+            (climb_share * _TILT_CREEP_SIGMA) ** 2 * tilting @ tilting.T
+        )
         scaling = np.append(np.zeros(LENS_SIZE), np.ones(kept + len(added)))
         scale_variance = (
             1 / (scaling @ np.linalg.solve(covariance, scaling)) if scaling.any() else 0.0

@@ -129,7 +129,14 @@ class VisualOdometry:
         self._key_before = (self._key.preview, last.step) if self._key and last else None
         tracked = last.structure if last else self._lens
         self._lens = tracked.chosen(np.zeros(len(tracked.tangents), bool))
-        key = KeyFrame.of(last_preview, tracked, expected.ned_from_last, expected.last_height_m)
+        step = last.step if last else _AT_KEY
+        key = KeyFrame.of(
+            last_preview,
+            tracked,
+            expected.ned_from_last,
+            expected.last_height_m,
+            step.travel @ step.key_from_camera,
+        )
         if last is None:
             self._visits = deque([_Visit(self._time_s, np.zeros(3), np.zeros((3, 3)))])
             return key
