@@ -17,12 +17,11 @@ from onloc_edge.localizer.estimator.travel import UNSEEN_ACCELERATION_MPS2
 from onloc_edge.localizer.frontend.grey import GreyFrame
 from onloc_edge.localizer.frontend.preview import Preview, Previewer
 from onloc_edge.localizer.frontend.screening import Screen
-from onloc_edge.localizer.integrity import output
 from onloc_edge.localizer.integrity.contest import Contest
 from onloc_edge.localizer.integrity.hypothesis import Ratios
+from onloc_edge.localizer.integrity.output import Output
 from onloc_edge.localizer.matching.blocks import Overlay
 from onloc_edge.localizer.matching.matcher import Matcher, Stage
-from onloc_edge.localizer.matching.search import MIN_MATCH_HEIGHT_M
 from onloc_edge.localizer.odometry.bundle import MIN_TRACKS
 from onloc_edge.localizer.odometry.motion import Motion
 from onloc_edge.localizer.odometry.odometry import VisualOdometry
@@ -39,10 +38,6 @@ _MAX_RATE_DPS = 120.0
 _MIN_ODOMETRY_HEIGHT_M = 1.0
 # Frames closer together than this show the map the same ground.
 _MATCH_INTERVAL_S = 0.29
-# A position is a fix for this long after a match.
-_FIX_S = 0.5
-# With no fix for this long (or for odometry's limit, if longer) the whole area is searched.
-_LOST_AFTER_S = 30.0
 # A take-off point farther than this outside the area is a mistake: odometry cannot bridge it.
 _MAX_ANCHOR_OUTSIDE_M = 1000.0
 
@@ -72,6 +67,7 @@ class Localizer:
         )
         self._takeoff_elevation_m = takeoff_elevation_m
         self._sensors = SensorReader(self._settings, area.terrain, takeoff_elevation_m)
+        self._output = Output(area.plane, self._camera, self._settings)
         self._previewer = Previewer(self._camera)
         self.reset()
 
@@ -90,22 +86,16 @@ class Localizer:
         """State that the aircraft is at rest over its take-off point. Odometry goes on from it."""
         grid, terrain = self._area.grid, self._area.terrain
         ne_m = self._area.plane.ne_from_geodetic(lat_deg, lon_deg)
-        outside_m = (
-            np.abs(ne_m - grid.centre_ne_m)
-            - np.array([grid.rows, grid.cols]) * grid.resolution_m / 2
-        )
-        if not (
-            outside_m.max() <= _MAX_ANCHOR_OUTSIDE_M
-            and 0 <= sigma_m < math.inf
-            and math.isfinite(time_s)
-        ):
+        reach_m = np.array([grid.rows, grid.cols]) * grid.resolution_m / 2 + _MAX_ANCHOR_OUTSIDE_M
+        is_near = (np.abs(ne_m - grid.centre_ne_m) <= reach_m).all()
+        if not (is_near and 0 <= sigma_m < math.inf and math.isfinite(time_s)):
             raise InputError(
                 "the anchor",
                 f"{lat_deg}, {lon_deg} with a sigma of {sigma_m} m at {time_s} s is not a point"
                 f" within {_MAX_ANCHOR_OUTSIDE_M:.0f} m of the area",
                 "Check the order and the signs of the latitude and longitude",
             )
-        self._anchor = ne_m + output.map_offset_ne_m(self._settings), sigma_m, time_s
+        self._anchor = ne_m + self._output.map_offset_ne_m, sigma_m, time_s
         if terrain is not None and self._takeoff_elevation_m is None:
             self._sensors.takeoff_elevation_m = float(terrain.elevation_m(self._anchor[0]))
 
@@ -135,7 +125,8 @@ class Localizer:
         contest, motion, rate_dps = self._advance(preview, reading, ratios)
         if time_s - self._matched_s >= _MATCH_INTERVAL_S or motion is None:
             self._map_refusal = self._match(contest, frame_bgr, frame, preview, ratios)
-        return self._verdict(contest, observation, motion, rate_dps, ratios)
+        refused = Verdict(time_s, self._map_refusal or Status.NO_MATCH, test_ratios=ratios)
+        return self._output.verdict(refused, contest, motion, observation, rate_dps)
 
     def _advance(
         self, preview: Preview, reading: Reading, ratios: Ratios
@@ -144,7 +135,7 @@ class Localizer:
         contest, motion, time_s = self._contest, None, reading.time_s
         if contest is None:
             first = Estimator(self._camera, self._settings, reading, self._area.plane)
-            contest = self._contest = Contest(first, self._settings)
+            contest = self._contest = Contest(first, self._settings, self._area.terrain)
             self._odometry.start(time_s, preview)
             rate_dps = sensed_rate_dps(None, reading)
         else:
@@ -163,10 +154,7 @@ class Localizer:
                 contest.advance(reading, motion, rate_dps)
         self._take_anchor(contest, before_s=math.inf)
         ratios[Gate.TURN_RATE] = rate_dps / _MAX_RATE_DPS
-        if contest.is_placed and time_s - contest.known_s > max(
-            _LOST_AFTER_S, self._odometry_max_s(contest)
-        ):
-            contest.give_up()
+        contest.give_up_if_lost()
         return contest, motion, rate_dps
 
     def _take_anchor(self, contest: Contest, before_s: float) -> None:
@@ -176,7 +164,7 @@ class Localizer:
         (ne_m, sigma_m, time_s), self._anchor = self._anchor, None
         unseen_s = contest.believed.estimator.reading.time_s - time_s
         sigma_m = math.hypot(sigma_m, UNSEEN_ACCELERATION_MPS2 * unseen_s**2 / 2)
-        contest.anchor(ne_m, sigma_m, time_s, self._area.terrain)
+        contest.anchor(ne_m, sigma_m, time_s)
 
     def _match(
         self,
@@ -189,7 +177,7 @@ class Localizer:
         """Hold the frame against the map. None means that the believed place took it."""
         if ratios[Gate.TURN_RATE] > 1:
             return Status.TURNING_TOO_FAST
-        if self._is_low(contest):
+        if contest.is_low:
             contest.drop_tentative()
             return Status.TOO_LOW
         self._matched_s = self._time_s
@@ -203,59 +191,6 @@ class Localizer:
         if refusal is not None:
             contest.enter(self._seeker.seek(contest, matcher, frame_bgr, self._moved_s))
         return contest.decide(matcher, refusal, ratios)
-
-    def _verdict(
-        self,
-        contest: Contest,
-        observation: Observation,
-        motion: Motion | None,
-        rate_dps: float,
-        ratios: Ratios,
-    ) -> Verdict:
-        time_s, limits, believed = self._time_s, self._settings, contest.believed
-        velocity = None
-        if motion is not None and believed.estimator.has_north:
-            velocity = output.velocity(believed.estimator, motion, limits)
-        refused = Verdict(
-            time_s,
-            self._map_refusal or Status.NO_MATCH,
-            None,
-            velocity,
-            None,
-            None,
-            ratios,
-            contest.jumps,
-        )
-        is_carried = velocity is not None or believed.match is not None
-        if not contest.is_placed or contest.is_contradicted or not is_carried:
-            return refused
-
-        position, age_s = (
-            output.position(contest, self._area.plane, limits, rate_dps),
-            time_s - contest.known_s,
-        )
-        if contest.is_on_map and age_s <= _FIX_S:
-            ratios[Gate.SIGMA] = position.sigma_m / limits.max_sigma_m
-            if ratios[Gate.SIGMA] > 1:
-                return replace(refused, status=Status.TOO_UNCERTAIN)
-            match = believed.match and output.match(
-                believed.match, believed.estimator, self._camera, observation
-            )
-            return replace(refused, status=Status.FIX, position=position, match=match)
-        ratios[Gate.SIGMA] = position.sigma_m / limits.odometry_max_sigma_m
-        ratios[Gate.FIX_AGE] = age_s / max(self._odometry_max_s(contest), _FIX_S)
-        if ratios[Gate.SIGMA] > 1 or age_s > self._odometry_max_s(contest):
-            return refused
-        return replace(refused, status=Status.ODOMETRY, position=position, refusal=refused.status)
-
-    def _is_low(self, contest: Contest) -> bool:
-        """At an unknown place on a DEM, the ground may lie far below take-off level."""
-        is_height_known = contest.is_placed or self._area.terrain is None
-        return is_height_known and contest.believed.estimator.pose.height_m < MIN_MATCH_HEIGHT_M
-
-    def _odometry_max_s(self, contest: Contest) -> float:
-        limits = self._settings
-        return limits.low_odometry_max_s if self._is_low(contest) else limits.odometry_max_s
 
     def _refusal(self, time_s: float, status: Status) -> Verdict:
         return Verdict(time_s, status, resets=self._contest.jumps if self._contest else 0)

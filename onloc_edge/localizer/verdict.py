@@ -1,7 +1,6 @@
 """What the localizer says of each frame."""
 
 import enum
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -91,7 +90,10 @@ class Match:
 
 @dataclass(frozen=True, eq=False)
 class Verdict:
-    """One frame's result. With `ODOMETRY`, `refusal` says why the map gave no fix."""
+    """One frame's result. With `ODOMETRY`, `refusal` says why the map gave no fix.
+
+    A `FIX` has a `match` only when this very frame was matched.
+    """
 
     time_s: float
     status: Status
@@ -100,6 +102,6 @@ class Verdict:
     match: Match | None = None
     refusal: Status | None = None
     # Only the gates that this frame reached.
-    test_ratios: Mapping[Gate, float] = field(default_factory=dict)
+    test_ratios: dict[Gate, float] = field(default_factory=dict)
     # How often the position has jumped to another place, which an autopilot must be told.
     resets: int = 0

@@ -16,6 +16,7 @@ from onloc_edge.localizer.integrity.hypothesis import (
 )
 from onloc_edge.localizer.matching.matcher import Matcher
 from onloc_edge.localizer.matching.register import Registration
+from onloc_edge.localizer.matching.search import MIN_MATCH_HEIGHT_M
 from onloc_edge.localizer.odometry.motion import Motion
 from onloc_edge.localizer.sensors import Reading
 from onloc_edge.localizer.settings import LocalizerSettings
@@ -35,6 +36,8 @@ _GATE_SIGMAS, _GATE_FLOOR_M = 4.0, 15.0
 NEARBY_SIGMA_M = 20.0
 # A rival must have moved with odometry for this long before it overturns the believed place.
 _OVERTURN_S = 2.0
+# With no fix for this long (or for odometry's limit, if longer) the whole area is searched.
+_LOST_AFTER_S = 30.0
 
 
 class Contest:
@@ -43,8 +46,10 @@ class Contest:
     A tentative place has its own copy of the estimate, and teaches the believed one nothing.
     """
 
-    def __init__(self, estimator: Estimator, settings: LocalizerSettings) -> None:
-        self._settings = settings
+    def __init__(
+        self, estimator: Estimator, settings: LocalizerSettings, terrain: Terrain | None = None
+    ) -> None:
+        self._settings, self._terrain = settings, terrain
         self.believed = Hypothesis(estimator)
         self._tentative: list[Hypothesis] = []
         # The last fix or anchor, and whether it was a fix, and so carries the map's offset.
@@ -60,18 +65,27 @@ class Contest:
         rival = self._contradiction
         return rival in self._tentative and rival.evidence.log_likelihood_ratio >= LOCK_EVIDENCE
 
+    @property
+    def is_low(self) -> bool:
+        """Too low to match. At an unknown place on a DEM, the ground may lie far below take-off."""
+        is_height_known = self.is_placed or self._terrain is None
+        return is_height_known and self.believed.estimator.pose.height_m < MIN_MATCH_HEIGHT_M
+
+    @property
+    def odometry_max_s(self) -> float:
+        """How long odometry may stand in for the map at this height."""
+        return self._settings.low_odometry_max_s if self.is_low else self._settings.odometry_max_s
+
     def advance(self, reading: Reading, motion: Motion | None, rate_dps: float) -> None:
         """Carry every place on to the next frame."""
         for each in (self.believed, *self._tentative):
             each.estimator.advance(reading, motion, rate_dps)
             each.match = None
 
-    def anchor(
-        self, ne_m: np.ndarray, sigma_m: float, time_s: float, terrain: Terrain | None
-    ) -> None:
+    def anchor(self, ne_m: np.ndarray, sigma_m: float, time_s: float) -> None:
         """Believe a surveyed point."""
         self.believed, self._tentative = Hypothesis(self.believed.estimator), []
-        self.believed.estimator.anchor(ne_m, sigma_m, terrain)
+        self.believed.estimator.anchor(ne_m, sigma_m, self._terrain)
         self.believed.estimator.blur(self._settings.map_sigma_m)
         self._note_known(time_s, is_on_map=False)
 
@@ -79,8 +93,11 @@ class Contest:
         """They can no longer be tested."""
         self._tentative = []
 
-    def give_up(self) -> None:
-        """The believed place has gone too long without a fix."""
+    def give_up_if_lost(self) -> None:
+        """Stop believing a place that has gone too long without a fix."""
+        unfixed_s = self.believed.estimator.reading.time_s - self.known_s
+        if not self.is_placed or unfixed_s <= max(_LOST_AFTER_S, self.odometry_max_s):
+            return
         self.believed = Hypothesis(self.believed.estimator)
         self.believed.estimator.forget_place()
         self.is_placed, self._contradiction = False, None

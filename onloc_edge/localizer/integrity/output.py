@@ -1,6 +1,7 @@
 """The believed estimate in a user's terms: true north, the map's offset, and the limits."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,58 +14,102 @@ from onloc_edge.localizer.matching.register import Registration
 from onloc_edge.localizer.odometry.motion import Motion
 from onloc_edge.localizer.pose import view_centre_ne_m
 from onloc_edge.localizer.settings import LocalizerSettings
-from onloc_edge.localizer.verdict import Match, Position, Velocity, worst_sigma
+from onloc_edge.localizer.verdict import (
+    Gate,
+    Match,
+    Position,
+    Status,
+    Velocity,
+    Verdict,
+    worst_sigma,
+)
 from onloc_edge.observation import Observation
 
-
-def position(
-    contest: Contest, plane: LocalPlane, settings: LocalizerSettings, rate_dps: float
-) -> Position:
-    """With what an uncertain exposure time does to a moving, turning camera."""
-    estimator, pose = contest.believed.estimator, contest.believed.estimator.pose
-    sweep_mps = math.radians(rate_dps) * np.linalg.norm(pose.rays_to(pose.pivot_ne_m))
-    late_m = math.hypot(sweep_mps, estimator.speed_mps) * settings.timing_sigma_s
-    # The estimate is on the map. One that comes from a surveyed point is off the map by the map's
-    # offset, and not off the truth.
-    offset_m2 = settings.map_sigma_m**2 * (1 if contest.is_on_map else -1)
-    turn = _true_from_plane(estimator)
-    covariance = turn @ estimator.covariance_ne_m2 @ turn.T + (late_m**2 + offset_m2) * np.eye(2)
-    true_ne_m = estimator.position_ne_m - map_offset_ne_m(settings)
-    return Position(*plane.geodetic_from_ne(*true_ne_m), covariance)
+# A position is a fix for this long after a match.
+_FIX_S = 0.5
 
 
-def velocity(estimator: Estimator, motion: Motion, settings: LocalizerSettings) -> Velocity:
-    """With what the error of two timestamps does to the interval between them."""
-    ne_mps, covariance = estimator.velocity_ne(motion)
-    interval_s = motion.velocity.interval_s
-    late_mps = np.linalg.norm(ne_mps) * settings.timing_sigma_s / interval_s / 2
-    north_mps, east_mps = (_true_from_plane(estimator) @ ne_mps).tolist()
-    return Velocity(north_mps, east_mps, math.hypot(worst_sigma(covariance), late_mps), interval_s)
+class Output:
+    """`map_offset_ne_m`, (2,), is where the map shows things, from where they are."""
 
+    def __init__(self, plane: LocalPlane, camera: Camera, settings: LocalizerSettings) -> None:
+        self._plane, self._camera, self._settings = plane, camera, settings
+        known = settings.calibration
+        self.map_offset_ne_m = np.array([known.map_offset_north_m, known.map_offset_east_m])
 
-def match(found: Registration, estimator: Estimator, camera: Camera, seen: Observation) -> Match:
-    """The matches behind a fix."""
-    pose, matches = found.pose, found.correspondences
-    # Taken at the stated roll and pitch: straight down, roll and yaw are otherwise one angle.
-    facing_north = rotation_from_angles(seen.roll_deg, seen.pitch_deg, 0.0)
-    yaw_deg = turn_between_deg(facing_north, pose.ned_from_camera) + estimator.convergence_deg
-    return Match(
-        camera_ned_m=pose.camera_ned_m,
-        ned_from_camera=pose.ned_from_camera,
-        yaw_deg=yaw_deg % 360.0,
-        height_agl_m=pose.height_m,
-        view_centre_ne_m=view_centre_ne_m(camera, pose),
-        pixels_xy=camera.pixels_from_rays(matches.rays_camera[found.inliers])[0],
-        ground_ned_m=pose.ground_ned_m(matches.map_ne_m[found.inliers]),
-        score=found.log_likelihood_ratio,
-        candidate_rank=found.candidate_rank,
-    )
+    def verdict(
+        self,
+        refused: Verdict,
+        contest: Contest,
+        motion: Motion | None,
+        seen: Observation,
+        rate_dps: float,
+    ) -> Verdict:
+        """A position if one may be given, or else `refused`, which says why the map gave none."""
+        believed, limits, ratios = contest.believed, self._settings, refused.test_ratios
+        velocity = self._velocity(believed.estimator, motion) if motion else None
+        refused = replace(refused, velocity=velocity, resets=contest.jumps)
+        is_measured = velocity is not None or believed.match is not None
+        if not contest.is_placed or contest.is_contradicted or not is_measured:
+            return refused
 
+        position, age_s = self._position(contest, rate_dps), refused.time_s - contest.known_s
+        if contest.is_on_map and age_s <= _FIX_S:
+            ratios[Gate.SIGMA] = position.sigma_m / limits.max_sigma_m
+            if not ratios[Gate.SIGMA] <= 1:
+                return replace(refused, status=Status.TOO_UNCERTAIN)
+            match = (
+                self._match(believed.match, believed.estimator, seen) if believed.match else None
+            )
+            return replace(refused, status=Status.FIX, position=position, match=match)
+        ratios[Gate.SIGMA] = position.sigma_m / limits.odometry_max_sigma_m
+        ratios[Gate.FIX_AGE] = age_s / max(contest.odometry_max_s, _FIX_S)
+        if not ratios[Gate.SIGMA] <= 1 or age_s > contest.odometry_max_s:
+            return refused
+        return replace(refused, status=Status.ODOMETRY, position=position, refusal=refused.status)
 
-def map_offset_ne_m(settings: LocalizerSettings) -> np.ndarray:
-    """(2,) where the map shows things, from where they are."""
-    known = settings.calibration
-    return np.array([known.map_offset_north_m, known.map_offset_east_m])
+    def _position(self, contest: Contest, rate_dps: float) -> Position:
+        """With what an uncertain exposure time does to a moving, turning camera."""
+        estimator, pose = contest.believed.estimator, contest.believed.estimator.pose
+        sweep_mps = math.radians(rate_dps) * np.linalg.norm(pose.rays_to(pose.pivot_ne_m))
+        late_m = math.hypot(sweep_mps, estimator.speed_mps) * self._settings.timing_sigma_s
+        # The estimate is on the map. One that comes from a surveyed point is off the map by the
+        # map's offset, and not off the truth.
+        offset_m2 = self._settings.map_sigma_m**2 * (1 if contest.is_on_map else -1)
+        turn = _true_from_plane(estimator)
+        covariance = turn @ estimator.covariance_ne_m2 @ turn.T + (late_m**2 + offset_m2) * np.eye(
+            2
+        )
+        true_ne_m = estimator.position_ne_m - self.map_offset_ne_m
+        return Position(*self._plane.geodetic_from_ne(*true_ne_m), covariance)
+
+    def _velocity(self, estimator: Estimator, motion: Motion) -> Velocity | None:
+        """With what the error of two timestamps does to the interval between them."""
+        if not estimator.has_north:
+            return None
+        (ne_mps, covariance), interval_s = estimator.velocity_ne(motion), motion.velocity.interval_s
+        late_mps = np.linalg.norm(ne_mps) * self._settings.timing_sigma_s / interval_s / 2
+        north_mps, east_mps = (_true_from_plane(estimator) @ ne_mps).tolist()
+        return Velocity(
+            north_mps, east_mps, math.hypot(worst_sigma(covariance), late_mps), interval_s
+        )
+
+    def _match(self, found: Registration, estimator: Estimator, seen: Observation) -> Match:
+        pose, matches = found.pose, found.correspondences
+        # Taken at the stated roll and pitch: straight down, roll and yaw are otherwise one angle.
+        facing_north = rotation_from_angles(seen.roll_deg, seen.pitch_deg, 0.0)
+        yaw_deg = turn_between_deg(facing_north, pose.ned_from_camera) + estimator.convergence_deg
+        return Match(
+            camera_ned_m=pose.camera_ned_m,
+            ned_from_camera=pose.ned_from_camera,
+            yaw_deg=yaw_deg % 360.0,
+            height_agl_m=pose.height_m,
+            view_centre_ne_m=view_centre_ne_m(self._camera, pose),
+            pixels_xy=self._camera.pixels_from_rays(matches.rays_camera[found.inliers])[0],
+            ground_ned_m=pose.ground_ned_m(matches.map_ne_m[found.inliers]),
+            score=found.log_likelihood_ratio,
+            candidate_rank=found.candidate_rank,
+        )
 
 
 def _true_from_plane(estimator: Estimator) -> np.ndarray:

@@ -142,7 +142,7 @@ class Search:
 
 
 def _one_step(trials: list[_Trial], step: int) -> list[_Trial]:
-    """Two in turn; or, where the heading is trusted, the likeliest and every other time one more."""
+    """Two in turn. Where the heading is trusted, the likeliest, and one more every other time."""
     if len(trials[0].turns_deg) > 1:
         return [trials[(2 * step + offset) % len(trials)] for offset in range(2)]
     return trials[:1] + [trials[1 + step // 2 % (len(trials) - 1)]] * (step % 2)

@@ -97,7 +97,7 @@ class KeyFrame:
         structure = Structure(
             np.vstack([tracked.tangents, added]), log_depths, tracked.lens, covariance
         )
-        return cls(preview, structure, ned_from_key, drop, scale_variance)
+        return cls(preview, structure, ned_from_key, drop, float(scale_variance))
 
     def track(self, preview: Preview, guess: Step, sensed: SensedTurn) -> Bundle | None:
         """Follow the corners into a frame that is roughly at `guess`, and solve for its step."""
