@@ -1,1 +1,1 @@
-"""Rectify, retrieve, register, solve, judge. Nothing here reads a file or a clock."""
+"""Frontend, odometry, estimator, matching, integrity. Nothing here reads a file or a clock."""
