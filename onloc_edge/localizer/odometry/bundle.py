@@ -157,10 +157,14 @@ def adjust(
     prior[3:6, 3:6], prior[6:, 6:] = np.linalg.inv(turn_covariance), np.linalg.inv(known.covariance)
     change, noise_px, depths = np.zeros(shared + count), 0.0, np.arange(shared, shared + count)
 
+    is_last = False
     for _ in range(_MAX_ROUNDS):
         solved, step = changed(known, guess, change)
         expected, jacobian = project(solved, step)
         jacobian[..., _STEP_SIZE:shared] *= _reveals_lens(step, depth)
+        if is_last and not _reveals_lens(step, depth)[0]:
+            # At the prior depths: at the fitted ones, a longer travel would excuse their changes.
+            jacobian[..., :3] *= np.exp(change[shared:, None, None])
         misses_px, by_px = (expected[:, 1:] - tangents) * focal_px, jacobian[:, 1:] * focal_px
         last_noise_px = noise_px
         noise_px = max(_noise_px(misses_px, by_px[..., -1]), _ANNEALING * noise_px)
@@ -182,8 +186,9 @@ def adjust(
         move = -np.linalg.solve(information, gradient)
         change[:shared] += move[:shared]
         change[shared:] += np.clip(move[shared:], -_MAX_DEPTH_STEP, _MAX_DEPTH_STEP)
-        if abs(noise_px - last_noise_px) < 0.03 * noise_px and move @ information @ move < 4:
+        if is_last:
             break
+        is_last = abs(noise_px - last_noise_px) < 0.03 * noise_px and move @ information @ move < 4
 
     inliers = squares <= _INLIER_SIGMAS**2
     if noise_px > _MAX_NOISE_PX or inliers.sum() < max(MIN_TRACKS, _MIN_INLIER_SHARE * count):
