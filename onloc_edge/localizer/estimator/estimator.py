@@ -23,8 +23,8 @@ _FIRST_GROUND_SHARE = 0.1
 _FOCAL_SIGMA, _WRONG_FOCAL_SIGMA = 0.01, 0.06
 # Odometry's focal scale is news once its variance falls by this factor, and never better than this.
 _LEAST_NEWS, _TRACKED_FOCAL_SIGMA = 0.9, 0.01
-# Matches that show the focal length out by this many sigmas are believed over the lens file.
-_WRONG_FOCAL_SIGMAS = 3.0
+# A first view that shows the focal length out by this many sigmas is believed over the lens file.
+_WRONG_FOCAL_SIGMAS = 2.5
 # The fastest that an aircraft may fly lies this many sigmas out.
 _MAX_SPEED_SIGMAS = 4.0
 # Before the first reading, the sensors' errors alone must decide the pose.
@@ -149,7 +149,7 @@ class Estimator:
         pose, jacobian = ground.pose_on_map(self.state)
         return PosePrior(pose, self.state.covariance_of(jacobian))
 
-    def see_map(self, matches: Correspondences) -> None:
+    def see_map(self, matches: Correspondences, doubt_lens: bool = False) -> None:
         """Take a view's matches. They are linearised at their own pose, the last iterate."""
         pose, by_state = ground.pose_on_map(self.state)
         misses, by_pose = matches.linearised()
@@ -160,7 +160,10 @@ class Estimator:
         change = np.append(change_between(pose, matches.pose), -self.state.values[at.VIEW_STRETCH])
         innovations = (reduced @ change - basis.T @ misses) / self._repeats
         jacobian = reduced @ np.vstack([by_state, np.eye(at.SIZE)[at.VIEW_STRETCH]]) / self._repeats
-        self.state.widen(at.FOCAL, jacobian, innovations, _WRONG_FOCAL_SIGMAS, _WRONG_FOCAL_SIGMA)
+        if doubt_lens:
+            self.state.widen(
+                at.FOCAL, jacobian, innovations, _WRONG_FOCAL_SIGMAS, _WRONG_FOCAL_SIGMA
+            )
         self.state.update(jacobian, innovations)
         self.convergence_deg = self._plane.convergence_deg(*self.position_ne_m)
 
@@ -169,7 +172,7 @@ class Estimator:
         self._converge_at(matches.pose.camera_ned_m[:2])
         placing.place(self.state, matches.pose, self._has_compass)
         self.has_north, self._repeats = True, 0
-        self.see_map(matches)
+        self.see_map(matches, doubt_lens=True)
 
     def anchor(self, ne_m: np.ndarray, sigma_m: float, terrain: Terrain | None) -> None:
         """The aircraft hangs still over a known point."""

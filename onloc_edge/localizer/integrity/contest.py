@@ -55,7 +55,7 @@ class Contest:
         # The last fix or anchor, and whether it was a fix, and so carries the map's offset.
         self.known_s, self.known_ne_m, self._known_sigma_m = -math.inf, np.zeros(2), 0.0
         self.is_placed = self.is_on_map = False
-        # A place that the believed one cannot reach, and that has passed every test for a lock.
+        # A place that the believed one cannot reach, and that casts doubt on it.
         self._contradiction: Hypothesis | None = None
         self.jumps = 0
 
@@ -144,6 +144,9 @@ class Contest:
             return refusal
 
         ratios[Gate.RIVAL] = ranked[1][0] / evidence / _RIVAL_SHARE if len(ranked) > 1 else 0.0
+        if not is_admitted and self._outweighs(best):
+            # Even a rival that is itself in doubt shows that the believed place is.
+            self._contradiction = best
         if objection := best.objection(matcher, best.match, ratios):
             return refusal and objection
         if not is_admitted:
@@ -198,9 +201,12 @@ class Contest:
         reach_m = self.reach_m(rival.estimator.reading.time_s) + _GATE_SIGMAS * rival.sigma_m
         return bool(flown_m <= reach_m)
 
+    def _outweighs(self, rival: Hypothesis) -> bool:
+        return self.believed.evidence.recent < _RIVAL_SHARE * rival.evidence.recent
+
     def _overturns(self, rival: Hypothesis, time_s: float) -> bool:
-        is_outweighed = self.believed.evidence.recent < _RIVAL_SHARE * rival.evidence.recent
-        return is_outweighed and time_s - rival.since_s >= _OVERTURN_S and self._is_in_reach(rival)
+        has_lasted = time_s - rival.since_s >= _OVERTURN_S
+        return has_lasted and self._outweighs(rival) and self._is_in_reach(rival)
 
     def _note_known(self, time_s: float, is_on_map: bool) -> None:
         self.known_s, self.known_ne_m = time_s, self.believed.estimator.position_ne_m

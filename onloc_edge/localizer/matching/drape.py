@@ -55,7 +55,7 @@ def drape(
     seen = offsets_m[..., 2] >= ranges_m * math.sin(math.radians(MIN_DEPRESSION_DEG))
     if obstacles is not None:
         shares = _height_shares(obstacles, pose, lattice)
-        offsets_m[..., 2] *= 1 - shares
+        offsets_m[..., 2] = np.where(shares > 0, pose.height_m * (1 - shares), offsets_m[..., 2])
         seen &= _is_in_sight(obstacles, offsets_m @ pose.ned_from_camera, shares)
     rays = pose.rays_along(offsets_m)
     x_px, y_px, in_frame = frame.camera.project(rays[..., 0], rays[..., 1], rays[..., 2])

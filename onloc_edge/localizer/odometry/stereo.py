@@ -17,8 +17,11 @@ _NEARNESS = np.linspace(0.8, 3.0, 45)
 _WINDOWS_PX, _DETAIL_PX = (5, 13), 7
 # Where the best level's cost is over this share of the mean, the picture says nothing of height.
 _CLEAR_COST_SHARE = 0.62
-# The lowest surface is taken as the ground if it lies within this share of the estimate.
-_GROUND_PERCENTILE, _GROUND_TOLERANCE = 15, 0.15
+# Heights are counted from the lowest surface, which must lie within this share of the estimated
+# ground. Otherwise a wrong ground would pass for one great roof, and no match would correct it.
+_GROUND_PERCENTILE, _GROUND_TOLERANCE = 8, 0.2
+# Towards the horizon, a tall thing moves less than this against the ground, and cannot be told.
+_MIN_PARALLAX_PX = 0.25
 # Under this share of the height, draping on the ground does less harm than the depth's noise.
 _TALL_SHARE = 0.12
 # A view with less than this share of tall things is left flat.
@@ -55,30 +58,37 @@ def find_obstacles(
         [[camera.cx_px, camera.fx_px, 0], [camera.cy_px, 0, camera.fy_px], [1, 0, 0]]
     )
     ray_from_pixel = np.linalg.inv(pixel_from_ray)
-    rays = np.dstack([*np.meshgrid(*map(np.arange, size)), np.ones(size[::-1])]) @ ray_from_pixel.T
+    pixels_xy = np.dstack(np.meshgrid(*map(np.arange, size))).astype(float)
+    rays = np.dstack([pixels_xy, np.ones(size[::-1])]) @ ray_from_pixel.T
     tangents = rays[..., 1:] * np.exp(pair.lens[0])
     tangents /= 1 + pair.lens[1] * (tangents**2).sum(axis=-1, keepdims=True)
     stated_xy = tangents * [camera.fx_px, camera.fy_px] + [camera.cx_px, camera.cy_px]
     before, now = (_detail(each, stated_xy.astype(np.float32)) for each in (pair.earlier, preview))
 
+    def before_from_now(nearness: float) -> np.ndarray:
+        across = np.outer(pair.step.travel, down_camera * nearness / drop)
+        return pixel_from_ray @ (pair.step.key_from_camera + across) @ ray_from_pixel
+
     costs = np.empty((len(_NEARNESS), *now.shape), np.float32)
     for cost, nearness in zip(costs, _NEARNESS, strict=True):
-        across = pair.step.key_from_camera + np.outer(
-            pair.step.travel, down_camera * nearness / drop
-        )
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        warped = cv2.warpPerspective(
-            before, pixel_from_ray @ across @ ray_from_pixel, size, flags=flags
-        )
+        warped = cv2.warpPerspective(before, before_from_now(nearness), size, flags=flags)
         misses = cv2.absdiff(warped, now)
         cost[:] = sum(cv2.blur(misses, (side, side)) for side in _WINDOWS_PX)
+    low_xy, tall_xy = (
+        cv2.perspectiveTransform(pixels_xy, before_from_now(each)) for each in (1, 1 + _TALL_SHARE)
+    )
     is_clear = costs.min(axis=0) < _CLEAR_COST_SHARE * costs.mean(axis=0)
-    is_clear &= rays @ down_camera > 0
+    is_clear &= (rays @ down_camera > 0) & (
+        np.linalg.norm(tall_xy - low_xy, axis=-1) > _MIN_PARALLAX_PX
+    )
     if not is_clear.any():
         return None
     nearness = cv2.medianBlur(_best_nearness(costs), 5)
     lowest = np.percentile(nearness[is_clear], _GROUND_PERCENTILE)
-    shares = 1 - (lowest if abs(lowest - 1) < _GROUND_TOLERANCE else 1.0) / nearness
+    if abs(lowest - 1) > _GROUND_TOLERANCE:
+        return None
+    shares = 1 - lowest / nearness
     shares[~is_clear | (shares < _TALL_SHARE)] = 0.0
     if np.count_nonzero(shares) < _MIN_TALL_VIEW_SHARE * shares.size:
         return None
