@@ -17,9 +17,9 @@ _NEARNESS = np.linspace(0.8, 3.0, 45)
 _WINDOWS_PX, _DETAIL_PX = (5, 13), 7
 # Where the best level's cost is over this share of the mean, the picture says nothing of height.
 _CLEAR_COST_SHARE = 0.62
-# Heights are counted from the lowest surface, which must lie within this share of the estimated
+# Heights are counted from the lowest surface, some of which must be seen near the estimated
 # ground. Otherwise a wrong ground would pass for one great roof, and no match would correct it.
-_GROUND_PERCENTILE, _GROUND_TOLERANCE = 8, 0.2
+_GROUND_PERCENTILE, _GROUND_TOLERANCE, _MIN_GROUND_VIEW_SHARE = 25, 0.17, 0.02
 # Towards the horizon, a tall thing moves less than this against the ground, and cannot be told.
 _MIN_PARALLAX_PX = 0.25
 # Under this share of the height, draping on the ground does less harm than the depth's noise.
@@ -82,13 +82,11 @@ def find_obstacles(
     is_clear &= (rays @ down_camera > 0) & (
         np.linalg.norm(tall_xy - low_xy, axis=-1) > _MIN_PARALLAX_PX
     )
-    if not is_clear.any():
-        return None
     nearness = cv2.medianBlur(_best_nearness(costs), 5)
-    lowest = np.percentile(nearness[is_clear], _GROUND_PERCENTILE)
-    if abs(lowest - 1) > _GROUND_TOLERANCE:
+    is_ground = is_clear & (np.abs(nearness - 1) < _GROUND_TOLERANCE)
+    if is_ground.mean() < _MIN_GROUND_VIEW_SHARE:
         return None
-    shares = 1 - lowest / nearness
+    shares = 1 - np.percentile(nearness[is_ground], _GROUND_PERCENTILE) / nearness
     shares[~is_clear | (shares < _TALL_SHARE)] = 0.0
     if np.count_nonzero(shares) < _MIN_TALL_VIEW_SHARE * shares.size:
         return None
