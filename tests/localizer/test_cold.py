@@ -108,7 +108,7 @@ def test_a_repeating_pattern_is_ambiguous(localizer_on, area_of, pattern):
 def test_a_twin_some_streets_away_is_noticed_when_retrieval_offers_no_rival(
     localizer_on, area_of, monkeypatch
 ):
-    monkeypatch.setattr("onloc_edge.localizer.search._MAX_RIVALS", 0)
+    monkeypatch.setattr("onloc_edge.localizer.matching.search._MAX_RIVALS", 0)
     area, estate = area_of(housing_scene(1, 700)), housing_scene(2, 700)
     # These views hold a crossing, whose nearest copy is a block away.
     shots = [fly(scene=estate, height_m=50, start=(24, east_m))[0] for east_m in (54, 72)]

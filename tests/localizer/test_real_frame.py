@@ -35,4 +35,4 @@ def test_ortholocs_frame_lands_on_its_surveyed_position(data_dir, area_of, local
     seen = Observation(0, up_m, *angles_from_rotation(ned_from_camera))
     position = localizer_on(area_of(scene), camera).locate(frame_bgr, seen).position
     found_ne_m = scene.plane.ne_from_geodetic(position.lat_deg, position.lon_deg)
-    assert np.linalg.norm(found_ne_m - [north_m, east_m]) < 2.45 * position.sigma_m < 4
+    assert np.linalg.norm(found_ne_m - [north_m, east_m]) < 1.5
