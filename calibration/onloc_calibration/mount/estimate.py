@@ -9,16 +9,9 @@ from scipy.spatial.transform import Rotation
 
 from onloc_calibration.mount.motion import Reports, has_neighbours, headed_as, turning
 from onloc_calibration.mount.noise import Noise, channel_steps, tune
-from onloc_calibration.mount.sightings import (
-    CHANNELS,
-    DOWN,
-    FOCAL,
-    HEADING,
-    POSITION,
-    TURN,
-    Sighting,
-)
+from onloc_calibration.mount.sightings import Sighting
 from onloc_edge.geometry.attitude import angles_from_rotation, rotation_from_angles, wrap_deg
+from onloc_edge.localizer.measurement import DOWN, FOCAL, HEADING, POSE_SIZE, POSITION, TURN
 from onloc_edge.localizer.settings import Calibration
 
 
@@ -251,7 +244,7 @@ class _Model:
         residuals[:, TURN] += tilt.as_rotvec() + heading.as_rotvec() * reports.has_yaw[rows, None]
         residuals[:, FOCAL] -= math.log(max(1 + values[_FOCAL] / 100, 0.1))
 
-        jacobian = np.zeros((len(rows), CHANNELS, len(values)))
+        jacobian = np.zeros((len(rows), POSE_SIZE, len(values)))
         jacobian[:, TURN, _MOUNT] = aligned @ self._axes * _RADIAN
         jacobian[:, :3, _DELAY] = -reports.travel.rate(times_s - delay_s) / 1000
         jacobian[:, TURN, _DELAY] = -heading.apply(reports.turn.rate(times_s - delay_s)) / 1000

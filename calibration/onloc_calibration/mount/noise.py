@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import cho_solve_banded, cholesky_banded
 from scipy.optimize import minimize
 
-from onloc_calibration.mount.sightings import CHANNELS
+from onloc_edge.localizer.measurement import POSE_SIZE
 
 # Each wander's usual sigma, and its span: in seconds, or in metres that the view has moved.
 _WANDERS = {
@@ -39,7 +39,7 @@ def channel_steps(times_s: np.ndarray, view_centres_ne_m: np.ndarray) -> np.ndar
     steps_m = np.linalg.norm(np.diff(view_centres_ne_m, axis=0), axis=1)
     steps_m = np.maximum(steps_m, _LEAST_VIEW_SPEED_MPS * steps_s)
     steps = np.where(_GOES_BY_GROUND, steps_m[:, None], steps_s[:, None])
-    return np.vstack([np.full(CHANNELS, np.inf), steps])
+    return np.vstack([np.full(POSE_SIZE, np.inf), steps])
 
 
 class Noise:
@@ -52,13 +52,13 @@ class Noise:
         fresh = 1 / (sigmas**2 * (1 - kept**2))
 
         # The wander's information links only neighbours in time, so the sum is a banded matrix.
-        bands = np.zeros((CHANNELS + 1, len(steps), CHANNELS))
-        for offset in range(CHANNELS):
-            bands[offset, :, : CHANNELS - offset] = np.diagonal(self._own, -offset, 1, 2)
+        bands = np.zeros((POSE_SIZE + 1, len(steps), POSE_SIZE))
+        for offset in range(POSE_SIZE):
+            bands[offset, :, : POSE_SIZE - offset] = np.diagonal(self._own, -offset, 1, 2)
         bands[0] += fresh
         bands[0, :-1] += (fresh * kept**2)[1:]
-        bands[CHANNELS, :-1] = -(fresh * kept)[1:]
-        self._factor = cholesky_banded(bands.reshape(CHANNELS + 1, -1), lower=True)
+        bands[POSE_SIZE, :-1] = -(fresh * kept)[1:]
+        self._factor = cholesky_banded(bands.reshape(POSE_SIZE + 1, -1), lower=True)
         # Less a constant that no tuning changes.
         self.log_determinant = float(
             2 * np.log(self._factor[0]).sum() - np.log(fresh).sum() + 2 * fresh.size * tuning[-1]

@@ -3,16 +3,12 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from onloc_edge.geometry.camera import Camera
 from onloc_edge.geometry.terrain import Terrain
+from onloc_edge.localizer.measurement import FOCAL, Relief, ground_tracks, land
+from onloc_edge.localizer.pose import Pose
 from onloc_edge.localizer.verdict import Match
-
-# The channels of a sighting: north, east and down in metres, a turn about each of those axes in
-# radians, the logarithm of the focal scale, and the ground's rise to the north and the east.
-CHANNELS = 9
-POSITION, DOWN, TURN, HEADING, FOCAL, SLOPE = slice(0, 2), 2, slice(3, 6), 5, 6, slice(7, 9)
 
 # Nine unknowns, with enough left over to measure the scatter.
 _MIN_POINTS = 12
@@ -22,12 +18,12 @@ _VAGUE_SIGMAS = np.array([1e3] * 3 + [10.0] * 6)
 # each metre that the ray runs in a metre of descent.
 _RELIEF_RATIO = 2.0
 _LEAST_SCATTER_M = 0.05
-_STEPS = np.array([1e-2] * 3 + [1e-5] * 6)
+_LOG_FOCAL_STEP = 1e-5
 
 
 @dataclass(frozen=True, eq=False)
 class Sighting:
-    """The localizer's pose and focal scale, and the (9,) `step` from them that the matches ask for.
+    """A fix's pose, the focal scale in the settings, and the (9,) `step` that the matches ask for.
 
     `information`, (9, 9), is nil along what one view cannot tell: the camera's tilt from the
     ground's, and height from focal length when it looks straight down.
@@ -49,31 +45,21 @@ def sight(
     count = len(match.pixels_xy)
     if count < _MIN_POINTS:
         return None
-    map_ne_m = match.ground_ned_m[:, :2].astype(float)
-    mapped_m = terrain.elevation_m(map_ne_m) if terrain else 0.0
-    from_centre_m = np.zeros_like(map_ne_m)
+    # What the localizer has learnt of the lens in flight is left out: the lens is to be measured.
+    pose = Pose(match.camera_ned_m, match.ned_from_camera, terrain, match.view_centre_ne_m)
+    map_ne_m, rays_camera = match.ground_ned_m[:, :2], _rays(match, camera, focal_scale)
+    relief = Relief.under(pose, rays_camera, map_ne_m)
+    landed_ne_m, by_pose = land(pose, rays_camera, relief)
+    # The setting scales the lens file, which for a fisheye is not what a pose's focal scale does.
+    longer = _rays(match, camera, focal_scale * np.exp(_LOG_FOCAL_STEP))
+    by_pose[..., FOCAL] = (land(pose, longer, relief)[0] - landed_ne_m) / _LOG_FOCAL_STEP
 
-    def misses_m(change: np.ndarray) -> np.ndarray:
-        """Where the rays land, less their map points, after a change of the channels."""
-        scale = focal_scale * np.exp(change[FOCAL])
-        lens = replace(camera, fx_px=camera.fx_px * scale, fy_px=camera.fy_px * scale)
-        attitude = Rotation.from_rotvec(change[TURN]).as_matrix() @ match.ned_from_camera
-        rays_ned = lens.rays_from_pixels(match.pixels_xy.astype(float)) @ attitude.T
-        ned_m = match.camera_ned_m + change[:3]
-        drop_m = -ned_m[2] - mapped_m - from_centre_m @ change[SLOPE]
-        return ned_m[:2] + rays_ned[:, :2] * (drop_m / rays_ned[:, 2])[:, None] - map_ne_m
-
-    # Slope and weights go by where the rays land. By the noisy map points, a slope that shrinks
-    # their noise would be favoured, and with it a tilt of several degrees.
-    start_m = misses_m(np.zeros(CHANNELS))
-    from_centre_m = map_ne_m + start_m - match.view_centre_ne_m
-    outward_m = map_ne_m + start_m - match.camera_ned_m[:2]
-    bearing_rad = np.arctan2(outward_m[:, 1], outward_m[:, 0])
-    relief = np.hypot(1, _RELIEF_RATIO * np.linalg.norm(outward_m, axis=1) / match.height_agl_m)
+    tracks_ne = ground_tracks(pose, rays_camera)
+    bearing_rad = np.arctan2(tracks_ne[:, 1], tracks_ne[:, 0])
+    spread = np.hypot(1, _RELIEF_RATIO * np.linalg.norm(tracks_ne, axis=1))
     along = np.column_stack([np.cos(bearing_rad), np.sin(bearing_rad)])
-    axes = np.stack([along / relief[:, None], along[:, ::-1] * [-1, 1]], axis=1)
-    changes = [(misses_m(change) - start_m) / change.sum() for change in np.diag(_STEPS)]
-    jacobian, residuals = axes @ np.stack(changes, axis=-1), (axes @ start_m[..., None])[..., 0]
+    axes = np.stack([along / spread[:, None], along[:, ::-1] * [-1, 1]], axis=1)
+    jacobian, residuals = axes @ by_pose, (axes @ (landed_ne_m - map_ne_m)[..., None])[..., 0]
 
     scatter_m = np.ones(2)
     for _ in range(3):
@@ -91,3 +77,8 @@ def sight(
         match.view_centre_ne_m,
         match.height_agl_m,
     )
+
+
+def _rays(match: Match, camera: Camera, focal_scale: float) -> np.ndarray:
+    lens = replace(camera, fx_px=camera.fx_px * focal_scale, fy_px=camera.fy_px * focal_scale)
+    return lens.rays_from_pixels(match.pixels_xy.astype(float))
