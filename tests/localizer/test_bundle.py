@@ -11,9 +11,11 @@ from onloc_edge.geometry.attitude import (
     vector_between_rad,
 )
 from onloc_edge.localizer.odometry.bundle import MIN_TRACKS, Step, Structure, adjust
+from onloc_edge.localizer.verdict import worst_sigma
 from tests.localizer.measured import nees
 
 FOCAL_PX, NOISE_PX, HEIGHT_M, RELIEF_M, TURN_SIGMA_RAD = 400.0, 0.25, 100.0, 10.0, 0.02
+LENS_SIGMA = 0.02
 
 
 @dataclass
@@ -49,7 +51,7 @@ def views(seed, pitch_deg=-45, pan_deg=1.0, focal_scale=1.0, distortion=0.0, cou
     # As in a key frame, the depths cannot all grow together: that is the unit of length.
     depth_covariance = (RELIEF_M / HEIGHT_M) ** 2 * (np.eye(count) - 0.98 / count)
     covariance = np.pad(depth_covariance, (2, 0))
-    covariance[:2, :2] = 0.02**2 * np.eye(2)
+    covariance[:2, :2] = LENS_SIGMA**2 * np.eye(2)
     log_depths = np.log(level_depths / focal_scale)
     known = Structure(stated_tangents(points), log_depths, np.zeros(2), covariance)
 
@@ -68,13 +70,17 @@ def step_error(made, solved):
     return np.append(solved.step.travel - made.step.travel, turn_rad)
 
 
+@pytest.mark.parametrize("travel_m", [1, 7])
 @pytest.mark.parametrize("pitch_deg", [-45, -90])
-def test_relief_does_not_bias_the_step_and_its_covariance_is_honest(pitch_deg):
-    pairs = [(made := views(seed, pitch_deg), made.solve()) for seed in range(40)]
-    errors = np.array([step_error(*pair) for pair in pairs])
-    assert np.linalg.norm(errors[:, :3].mean(axis=0)) < 0.01 * 7
-    squares = [nees(step_error(made, solved), solved.covariance) for made, solved in pairs]
-    assert 0.5 < np.mean(squares) < 1.5
+def test_relief_does_not_bias_the_step_and_its_covariance_is_honest(pitch_deg, travel_m):
+    made = [views(seed, pitch_deg, travel_m=travel_m) for seed in range(40)]
+    solved = [each.solve() for each in made]
+    errors = np.array([step_error(*pair) for pair in zip(made, solved, strict=True)])
+    covariances = [each.covariance for each in solved]
+    assert 0.5 < np.mean(list(map(nees, errors, covariances))) < 1.5
+    # A bias, unlike noise, is the same at every key frame, and becomes an error of speed.
+    sigma_m = worst_sigma(np.mean(covariances, axis=0)[:3, :3])
+    assert np.linalg.norm(errors[:, :3].mean(axis=0)) < sigma_m
 
 
 def test_one_step_triangulates_the_corners():
@@ -104,14 +110,16 @@ def test_a_quarter_of_the_tracks_may_be_wrong(kind, seed):
 def test_a_pan_shows_the_lens(focal_scale, distortion):
     made = views(0, pan_deg=12, focal_scale=focal_scale, distortion=distortion)
     solved = made.solve()
-    assert solved.structure.lens == pytest.approx([np.log(focal_scale), distortion], abs=0.01)
-    assert np.linalg.norm(step_error(made, solved)[:3]) < 0.03 * 7
+    lens, covariance = solved.structure.lens, solved.structure.covariance[:2, :2]
+    assert worst_sigma(covariance) < 0.6 * LENS_SIGMA
+    assert nees(lens - [np.log(focal_scale), distortion], covariance) < 4
+    assert nees(step_error(made, solved), solved.covariance) < 4
 
 
 def test_straight_flight_at_nadir_leaves_the_lens_as_it_was():
     solved = views(0, pitch_deg=-90, focal_scale=1.03, distortion=0.03).solve()
     assert solved.structure.lens == pytest.approx([0, 0])
-    assert solved.structure.covariance[:2, :2] == pytest.approx(0.02**2 * np.eye(2))
+    assert solved.structure.covariance[:2, :2] == pytest.approx(LENS_SIGMA**2 * np.eye(2))
 
 
 def test_flow_that_no_motion_explains_gives_no_step():

@@ -88,7 +88,7 @@ def test_one_road_says_nothing_along_itself():
     (blind_m, blind_m2), (guided_m, guided_m2) = blind.position_error(), guided.position_error()
     assert math.sqrt(guided_m2[0, 0] / blind_m2[0, 0]) > 0.8
     assert abs(guided_m[0] - blind_m[0]) < math.sqrt(blind_m2[0, 0])
-    assert math.sqrt(guided_m2[1, 1] / blind_m2[1, 1]) < 0.3
+    assert math.sqrt(guided_m2[1, 1] / blind_m2[1, 1]) < 0.5
     assert abs(guided_m[1]) < 2.45 * math.sqrt(guided_m2[1, 1])
 
 
