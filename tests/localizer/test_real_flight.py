@@ -1,0 +1,84 @@
+"""A stretch of a real flight, with the shipped model and a map of another date."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from onloc_edge.area.area import Area
+from onloc_edge.area.writer import write_area
+from onloc_edge.engines import open_engine
+from onloc_edge.flight.folder import Flight
+from onloc_edge.flight.truth import read_truth
+from onloc_edge.geometry.plane import distance_m
+from onloc_edge.localizer.settings import LocalizerSettings
+from onloc_edge.localizer.verdict import Status
+from onloc_edge.replay.replay import localize
+from onloc_edge.simulation.scene import Scene
+
+pytestmark = pytest.mark.desktop
+
+# Both are from the part of their flight that may be tuned on.
+STRETCHES = {"arroio1": slice(0, 20), "campus": slice(70, 90)}
+MAP_SIDE_M = 800
+
+
+@pytest.fixture(scope="module")
+def engine(data_dir, tmp_path_factory):
+    from onloc_train.export import export
+
+    path = tmp_path_factory.mktemp("model") / "model.onnx"
+    export(path)
+    opened = open_engine(path)
+    yield opened
+    opened.close()
+
+
+@pytest.fixture(scope="module")
+def sites(data_dir, engine, tmp_path_factory):
+    """Each stretch, its truth, and the area round it."""
+    made = {}
+    for name, rows in STRETCHES.items():
+        flight = Flight.open(data_dir / "flights" / name)
+        flight, truth = replace(flight, frames=flight.frames[rows]), read_truth(flight.path)
+        places_deg = np.array([truth[frame.image] for frame in flight.frames])
+        scene = Scene.from_maps([flight.path / "map.tif"])
+        middle_ne_m = scene.plane.ne_from_geodetic(*places_deg.mean(axis=0))
+        path = tmp_path_factory.mktemp(name) / "area.bin"
+        write_area(scene.cropped(*middle_ne_m, MAP_SIDE_M), engine, path)
+        made[name] = flight, places_deg, Area.open(path)
+    yield made
+    for *_, area in made.values():
+        area.close()
+
+
+def verdicts_of(flight, engine, area):
+    return [outcome.verdict for outcome in localize(flight, engine, area, LocalizerSettings())]
+
+
+# The campus map lies about 8 m from its GNSS.
+@pytest.mark.parametrize(("name", "median_m"), [("arroio1", 6.5), ("campus", 12.0)])
+def test_the_track_is_unbroken_and_within_its_sigma(sites, engine, name, median_m):
+    flight, places_deg, area = sites[name]
+    verdicts = verdicts_of(flight, engine, area)
+    assert all(verdict.position for verdict in verdicts[2:])
+    assert np.mean([verdict.status is Status.FIX for verdict in verdicts]) >= 0.9
+    assert verdicts[-1].resets == 0
+
+    errors_m, sigmas_m = np.transpose(
+        [
+            (distance_m(found.lat_deg, found.lon_deg, *place_deg), found.sigma_m)
+            for verdict, place_deg in zip(verdicts, places_deg, strict=True)
+            if (found := verdict.position)
+        ]
+    )
+    assert np.median(errors_m) <= median_m
+    assert np.mean(errors_m < 2.45 * sigmas_m) >= 0.9
+    assert np.median(sigmas_m) <= 8
+
+
+@pytest.mark.parametrize(("name", "other"), [("arroio1", "campus"), ("campus", "arroio1")])
+def test_the_map_of_another_place_gives_no_position(sites, engine, name, other):
+    flight = sites[name][0]
+    verdicts = verdicts_of(replace(flight, frames=flight.frames[:8]), engine, sites[other][2])
+    assert not any(verdict.position for verdict in verdicts)
