@@ -162,6 +162,34 @@ def test_a_frame_of_another_size_is_an_error(localizer_on):
         localizer_on().locate(shot.frame_bgr[1:], shot.observation)
 
 
+def test_a_frame_that_was_not_read_is_an_error(localizer_on):
+    with pytest.raises(InputError, match="is NoneType"):
+        localizer_on().locate(None, fly()[0].observation)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"lat_deg": 40.1},
+        {"lon_deg": 35.0},
+        {"lat_deg": -35.0, "lon_deg": 40.0},
+        {"lat_deg": 0.0, "lon_deg": 0.0},
+        {"lat_deg": 140.0},
+        {"lon_deg": math.nan},
+        {"sigma_m": -1.0},
+        {"sigma_m": math.inf},
+        {"time_s": math.nan},
+    ],
+    ids=str,
+)
+def test_an_anchor_that_cannot_be_right_is_an_error_and_is_not_kept(localizer_on, changes):
+    (shot,), localizer = fly(), localizer_on()
+    good = {"lat_deg": shot.lat_deg, "lon_deg": shot.lon_deg, "sigma_m": 1.0, "time_s": 0.0}
+    with pytest.raises(InputError, match="the anchor"):
+        localizer.anchor(**good | changes)
+    assert_good_fix(*locate(localizer, [shot]), shot)
+
+
 def test_a_start_hint_chooses_between_two_copies_of_a_place(localizer_on, area_of):
     one = town()
     gap = np.zeros((one.grid.rows, 2400, 3), np.uint8)

@@ -2,12 +2,13 @@ from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
+import pyproj
 import pytest
 
-from onloc_edge.localizer.verdict import Status
-from onloc_edge.simulation.sensors import SensorErrors
+from onloc_edge.localizer.verdict import Gate, Status
+from onloc_edge.simulation.sensors import PERFECT_SENSORS, SensorErrors
 from tests.hard_cases import HARD_CONDITIONS
-from tests.localizer.world import error_m, fly, locate, town, velocity_error_mps
+from tests.localizer.world import START_NE_M, error_m, fly, locate, town, velocity_error_mps
 
 
 @pytest.fixture(scope="module")
@@ -56,10 +57,14 @@ def test_velocity_needs_no_map_and_survives_a_large_step(localizer_on):
     assert velocity_error_mps(verdict, shots[1]) < min(2, 2.45 * verdict.velocity.sigma_mps)
 
 
-@pytest.mark.parametrize("limit", [{"odometry_max_s": 4}, {"odometry_max_sigma_m": 6}])
+@pytest.mark.parametrize("limited", ["time", "sigma"])
 def test_off_the_map_odometry_grows_less_sure_and_then_stops(
-    localizer_on, half_area, leaving, limit
+    localizer_on, half_area, leaving, limited
 ):
+    limit = {"odometry_max_s": 4}
+    if limited == "sigma":
+        free = [verdict for verdict in locate(localizer_on(half_area), leaving) if verdict.refusal]
+        limit = {"odometry_max_sigma_m": np.mean([each.position.sigma_m for each in free[2:4]])}
     verdicts = locate(localizer_on(half_area, **limit), leaving)
     bridged = [pair for pair in zip(verdicts, leaving, strict=True) if pair[0].refusal]
     sigmas_m = [verdict.position.sigma_m for verdict, _ in bridged]
@@ -67,6 +72,37 @@ def test_off_the_map_odometry_grows_less_sure_and_then_stops(
     assert all(before < after for before, after in pairwise(sigmas_m))
     assert all(error_m(*pair) < 2.45 * pair[0].position.sigma_m for pair in bridged)
     assert verdicts[-1].position is None
+    assert verdicts[-1].test_ratios[Gate.SIGMA if limited == "sigma" else Gate.FIX_AGE] > 1
+
+
+def test_a_position_is_a_fix_for_half_a_second_after_a_match(localizer_on):
+    first, *later = fly(8, rate_hz=7)
+    localizer = localizer_on()
+    assert locate(localizer, [first])[0].match is not None
+    # Too fast to match.
+    verdicts = locate(localizer, later, angular_rate_dps=121)
+    assert statuses(verdicts) == [Status.FIX] * 3 + [Status.ODOMETRY] * 4
+    assert not any(verdict.match for verdict in verdicts)
+    assert verdicts[-1].refusal is Status.TURNING_TOO_FAST
+    assert verdicts[-1].test_ratios[Gate.TURN_RATE] > 1
+
+
+def test_velocity_and_heading_are_on_true_north_far_from_the_planes_origin(localizer_on, area_of):
+    near, east_m = town(), 212_000.0
+    moved = replace(near.grid, left_east_m=near.grid.left_east_m + east_m)
+    far = replace(near, grid=moved, heights=None)
+    start = (START_NE_M[0], START_NE_M[1] + east_m)
+    assert far.plane.convergence_deg(*start) == pytest.approx(1.6, abs=0.05)
+    shots = fly(12, scene=far, start=start, errors=PERFECT_SENSORS)
+    verdicts = locate(localizer_on(area_of(far)), shots)
+
+    first, last = shots[0], shots[-1]
+    geodesic = pyproj.Geod(ellps="WGS84")
+    course_deg = geodesic.inv(first.lon_deg, first.lat_deg, last.lon_deg, last.lat_deg)[0]
+    total_mps = sum(each.velocity.north_mps + 1j * each.velocity.east_mps for each in verdicts[1:])
+    assert np.angle(total_mps, deg=True) == pytest.approx(course_deg, abs=0.4)
+    assert verdicts[-1].match.yaw_deg == pytest.approx(last.observation.yaw_deg, abs=0.4)
+    assert max(map(error_m, verdicts, shots)) < 5
 
 
 @pytest.mark.parametrize("noise", [0, 1], ids=["identical", "compressed again"])
@@ -129,3 +165,11 @@ def test_time_that_runs_backwards_starts_afresh(localizer_on, cruise):
     verdicts = locate(localizer_on(), [cruise[5], cruise[6], cruise[0]])
     assert verdicts[-1].velocity is None
     assert error_m(verdicts[-1], cruise[0]) < 5
+
+
+def test_an_exact_anchor_gives_a_finite_sigma_that_leaves_out_the_maps(localizer_on):
+    shots = fly(3, height_m=15, speed_mps=0, errors=PERFECT_SENSORS)
+    localizer = localizer_on(map_sigma_m=5)
+    locate(localizer, shots[:1])
+    localizer.anchor(shots[1].lat_deg, shots[1].lon_deg, 0.0, time_s=0.5)
+    assert all(0 <= verdict.position.sigma_m < 1 for verdict in locate(localizer, shots[1:]))
