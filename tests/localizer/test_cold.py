@@ -108,7 +108,7 @@ def test_a_repeating_pattern_is_ambiguous(localizer_on, area_of, pattern):
 def test_a_twin_some_streets_away_is_noticed_when_retrieval_offers_no_rival(
     localizer_on, area_of, monkeypatch
 ):
-    monkeypatch.setattr("onloc_edge.localizer.search._MAX_RIVALS", 0)
+    monkeypatch.setattr("onloc_edge.localizer.matching.search._MAX_RIVALS", 0)
     area, estate = area_of(housing_scene(1, 700)), housing_scene(2, 700)
     # These views hold a crossing, whose nearest copy is a block away.
     shots = [fly(scene=estate, height_m=50, start=(24, east_m))[0] for east_m in (54, 72)]
@@ -160,6 +160,34 @@ def test_a_frame_of_another_size_is_an_error(localizer_on):
     (shot,) = fly()
     with pytest.raises(InputError, match=r"\(300, 500, 3\)"):
         localizer_on().locate(shot.frame_bgr[1:], shot.observation)
+
+
+def test_a_frame_that_was_not_read_is_an_error(localizer_on):
+    with pytest.raises(InputError, match="is NoneType"):
+        localizer_on().locate(None, fly()[0].observation)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"lat_deg": 40.1},
+        {"lon_deg": 35.0},
+        {"lat_deg": -35.0, "lon_deg": 40.0},
+        {"lat_deg": 0.0, "lon_deg": 0.0},
+        {"lat_deg": 140.0},
+        {"lon_deg": math.nan},
+        {"sigma_m": -1.0},
+        {"sigma_m": math.inf},
+        {"time_s": math.nan},
+    ],
+    ids=str,
+)
+def test_an_anchor_that_cannot_be_right_is_an_error_and_is_not_kept(localizer_on, changes):
+    (shot,), localizer = fly(), localizer_on()
+    good = {"lat_deg": shot.lat_deg, "lon_deg": shot.lon_deg, "sigma_m": 1.0, "time_s": 0.0}
+    with pytest.raises(InputError, match="the anchor"):
+        localizer.anchor(**good | changes)
+    assert_good_fix(*locate(localizer, [shot]), shot)
 
 
 def test_a_start_hint_chooses_between_two_copies_of_a_place(localizer_on, area_of):
