@@ -161,9 +161,10 @@ class Estimator:
         innovations = (reduced @ change - basis.T @ misses) / self._repeats
         jacobian = reduced @ np.vstack([by_state, np.eye(at.SIZE)[at.VIEW_STRETCH]]) / self._repeats
         if doubt_lens:
-            self.state.widen(
-                at.FOCAL, jacobian, innovations, _WRONG_FOCAL_SIGMAS, _WRONG_FOCAL_SIGMA
-            )
+            # A wrong focal length shows as a stretch, so the map's own is not allowed for here.
+            rigid = jacobian.copy()
+            rigid[:, at.VIEW_STRETCH] = 0.0
+            self.state.widen(at.FOCAL, rigid, innovations, _WRONG_FOCAL_SIGMAS, _WRONG_FOCAL_SIGMA)
         self.state.update(jacobian, innovations)
         self.convergence_deg = self._plane.convergence_deg(*self.position_ne_m)
 

@@ -22,7 +22,7 @@ _SPEED_SHARE, _LEAST_SIGMA_MPS = 0.02, 0.1
 BEND_SIGMA_RAD, _BEND_MEMORY = 0.03, 30.0
 # Before they are triangulated, the corners stand this far above the ground on the whole: crowns
 # and roofs. Lower down there are no woods, and it is a share of the height.
-_CANOPY_SIGMA_M, _CANOPY_SIGMA_SHARES = 9.0, (0.03, 0.15)
+_CANOPY_SIGMA_M, _CANOPY_SIGMA_SHARES = 9.0, (0.03, 0.25)
 # One sigma of the acceleration that goes unseen, and the time for which it keeps its direction.
 UNSEEN_ACCELERATION_MPS2, _MANOEUVRE_S = 2.0, 1.0
 # While coasting, the sensors alone give the height and the tilt.

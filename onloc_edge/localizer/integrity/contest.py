@@ -125,7 +125,13 @@ class Contest:
 
     def enter(self, found: list[Registration]) -> None:
         """Add the places that a search has found."""
-        self._tentative += [Hypothesis.tentative(self.believed.estimator, each) for each in found]
+        followed = [each for each in self._tentative if each.match is not None]
+        for each in found:
+            new = Hypothesis.tentative(self.believed.estimator, each)
+            # Found again, a place would outrank its own history, which has paid for its fits.
+            is_known = any(_are_same(new, other) for other in followed)
+            if not is_known or each.log_likelihood_ratio >= LOCK_EVIDENCE:
+                self._tentative.append(new)
 
     def decide(self, matcher: Matcher, refusal: Status | None, ratios: Ratios) -> Status | None:
         """Let the best tentative place win if it can. `refusal` is the believed place's own."""
