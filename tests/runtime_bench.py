@@ -13,7 +13,7 @@ from onloc_edge.geometry.plane import LocalPlane
 from onloc_edge.localizer.verdict import Position, Status, Velocity, Verdict
 from onloc_edge.runtime.core import Runtime
 from onloc_edge.runtime.takeoff import TakeoffPoint
-from onloc_edge.runtime.worker import Locator
+from onloc_edge.runtime.worker import JobRunner
 from tests.stand_in_autopilot import StandIn, State
 
 HOME = Place(48.05, -1.5, 60.0)
@@ -89,7 +89,7 @@ class Bench:
 
     def restart(self, localizer=None):
         self.localizer = localizer or ToldLocalizer(self.autopilot)
-        self._locate, self._job = Locator(self.localizer), None
+        self._locate, self._job = JobRunner(self.localizer), None
         takeoff = TakeoffPoint(
             self.area, self.config.takeoff, self._state_dir, lambda: (self.wall_s, self.uptime_s)
         )

@@ -13,11 +13,11 @@ from onloc_edge.errors import OnlocError
 from onloc_edge.localizer.verdict import Status, Verdict
 from onloc_edge.runtime.announcer import Announcer
 from onloc_edge.runtime.encoder import Encoder
-from onloc_edge.runtime.feeder import Feeder
+from onloc_edge.runtime.frame_scheduler import FrameScheduler
 from onloc_edge.runtime.gnss_check import GnssCheck
+from onloc_edge.runtime.ground_hold import GroundHold
 from onloc_edge.runtime.readiness import Readiness
 from onloc_edge.runtime.recorder import Recorder
-from onloc_edge.runtime.sortie import Sortie
 from onloc_edge.runtime.stream import Metronome, PositionStream
 from onloc_edge.runtime.takeoff import TakeoffPoint
 from onloc_edge.runtime.worker import Result, Worker
@@ -51,8 +51,8 @@ class Runtime:
     ) -> None:
         self._output, self._recorder = config.output, recorder
         self._on_result, self._on_report = on_result, on_report
-        self._session, self._sortie = Session(config), Sortie(takeoff)
-        self._feeder = Feeder(config, camera, worker, self._sortie)
+        self._session, self._hold = Session(config), GroundHold(takeoff)
+        self._scheduler = FrameScheduler(config, camera, worker, self._hold)
         self._stream, self._encoder = PositionStream(config.output.age_s), Encoder(config)
         self._metronome, self._announcer = Metronome(config.output.rate_hz), Announcer()
         self._readiness = Readiness(config.mount, camera, takeoff)
@@ -67,8 +67,8 @@ class Runtime:
         replies += session.requests(now_s)
         if session.review and session.review.problems:
             raise UnsafeParameters(session.review.problems)
-        self._sortie.update(session.vehicle, now_s)
-        if result := self._feeder.step(session.vehicle, now_s):
+        self._hold.update(session.vehicle, now_s)
+        if result := self._scheduler.step(session.vehicle, now_s):
             self._take(result, now_s)
         if self._metronome.is_due(now_s):
             replies = self._tick(now_s) + replies
@@ -82,7 +82,7 @@ class Runtime:
         )
         self._verdict = verdict
         self._stream.add(verdict)
-        self._sortie.note(verdict, vehicle, observation.agl_m or observation.rel_alt_m)
+        self._hold.note(verdict, vehicle, observation.agl_m or observation.rel_alt_m)
         gnss = vehicle.gnss(verdict.time_s)
         if gnss and verdict.position:
             position, check = verdict.position, self.gnss_check
@@ -126,10 +126,10 @@ class Runtime:
         return []
 
     def _elevation_m(self) -> float:
-        vehicle, point_m = self._session.vehicle, self._sortie.elevation_m
+        vehicle, point_m = self._session.vehicle, self._hold.elevation_m
         # ArduPilot echoes our first position at an elevation of zero, and later takes its origin
         # from what we send, so its own figure must not go back to it before take-off.
-        if self._sortie.is_parked and point_m is not None:
+        if self._hold.is_parked and point_m is not None:
             return point_m
         if (elevation_m := vehicle.elevation_m()) is not None:
             return elevation_m
@@ -141,35 +141,33 @@ class Runtime:
 
     def _report(self, review: Review, now_s: float) -> Report | None:
         """What is known of the position, with the pilot told how it is known or why it is not."""
-        sortie, feeder, verdict = self._sortie, self._feeder, self._verdict
+        hold, scheduler, verdict = self._hold, self._scheduler, self._verdict
         is_landed = self._session.vehicle.is_landed(now_s)
         measured = None if is_landed else self._stream.report(now_s, review.needs_velocity)
         if measured and verdict:
             is_fix = verdict.status is Status.FIX
             self._announcer.state("map fix" if is_fix else "odometry only", not is_fix, now_s)
             return measured
-        is_waiting = sortie.is_parked and feeder.has_camera
+        is_waiting = hold.is_parked and scheduler.has_camera
         if is_waiting and (fault := self._readiness.problem(self._session.vehicle, now_s)):
             self._announcer.state(fault, True, now_s)
             return None
         # With no camera the aircraft must not arm, and it will not while this is silent.
-        held = sortie.report(now_s, self._output.age_s) if feeder.has_camera else None
+        held = hold.report(now_s, self._output.age_s) if scheduler.has_camera else None
         if held:
-            state = "ready for take-off" if sortie.is_parked else "near the ground"
+            state = "ready for take-off" if hold.is_parked else "near the ground"
             self._announcer.state(state, False, now_s)
-            if sortie.is_parked:
+            if hold.is_parked:
                 self._check_entry(held.place, now_s)
             # A position reset at rest would tell the autopilot nothing.
             return None if self._output.message == Output.EXTERNAL_POSITION_ESTIMATE else held
-        if not feeder.has_camera:
+        if not scheduler.has_camera:
             cause = "no camera"
         elif is_landed:
             cause = (
-                sortie.problem
-                if sortie.is_parked and sortie.problem
-                else "no take-off point while armed"
+                hold.problem if hold.is_parked and hold.problem else "no take-off point while armed"
             )
-        elif not feeder.has_attitude:
+        elif not scheduler.has_attitude:
             cause = "no attitude"
         elif verdict is None or verdict.position:
             cause = "no velocity" if verdict and not verdict.velocity else "searching"

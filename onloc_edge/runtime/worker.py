@@ -73,7 +73,7 @@ def open_localizer(
         yield Localizer(area, engine, lens, settings, takeoff_elevation_m)
 
 
-class Locator:
+class JobRunner:
     """Does jobs, and outlasts a localizer that fails now and then."""
 
     def __init__(self, localizer: Localizer) -> None:
@@ -144,9 +144,9 @@ class ThreadWorker:
     def _run(self, opener: Callable[[], AbstractContextManager[Localizer]]) -> None:
         try:
             with opener() as localizer:
-                locate = Locator(localizer)
+                run_job = JobRunner(localizer)
                 self._results.put(None)
                 while job := self._jobs.get():
-                    self._results.put(locate(job))
+                    self._results.put(run_job(job))
         except Exception as error:
             self._results.put(error)

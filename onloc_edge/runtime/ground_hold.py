@@ -28,7 +28,7 @@ _LANDING_SPEED_MPS = 1.5
 _FIND_EVERY_S = 0.2
 
 
-class Sortie:
+class GroundHold:
     """Keeps the point at which the aircraft last stood or hung still, while it can be near it.
 
     The take-off point enters only while the autopilot says that it is landed and disarmed, so a

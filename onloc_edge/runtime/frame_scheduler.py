@@ -8,7 +8,7 @@ from onloc_edge.cameras.frame import Frame, FrameSource
 from onloc_edge.config import Config
 from onloc_edge.errors import OnlocError
 from onloc_edge.localizer.verdict import Status
-from onloc_edge.runtime.sortie import Sortie
+from onloc_edge.runtime.ground_hold import GroundHold
 from onloc_edge.runtime.worker import Job, Result, Worker
 
 # An older frame could not be located before its position is too old to send.
@@ -23,11 +23,13 @@ _HUNG_S = 30.0
 _REOPEN_FROZEN_S = 2.0
 
 
-class Feeder:
+class FrameScheduler:
     """Nothing is located on the ground, and each lift-off starts the localizer afresh."""
 
-    def __init__(self, config: Config, camera: FrameSource, worker: Worker, sortie: Sortie) -> None:
-        self._camera, self._worker, self._sortie = camera, worker, sortie
+    def __init__(
+        self, config: Config, camera: FrameSource, worker: Worker, hold: GroundHold
+    ) -> None:
+        self._camera, self._worker, self._hold = camera, worker, hold
         self._mount, self._delay_s = config.mount, config.localizer.calibration.delay_s or 0.0
         self.has_camera = False
         # Whether the last frame could be given an attitude.
@@ -84,6 +86,6 @@ class Feeder:
                 return
             observation = observed
         # Odometry's first step runs from the frame before, so that is when the anchor holds.
-        anchor = self._sortie.anchor(max(self._exposure_s, exposure_s - _MAX_FRAME_AGE_S))
+        anchor = self._hold.anchor(max(self._exposure_s, exposure_s - _MAX_FRAME_AGE_S))
         self._worker.submit(Job(frame.read, observation, self._needs_reset, anchor))
         self._busy_since_s, self._exposure_s, self._needs_reset = now_s, exposure_s, False
