@@ -28,7 +28,7 @@ class Blend(NamedTuple):
 
 
 def blend_at(
-    times_s: Sequence[float], time_s: float, max_gap_s: float, step: int = 0
+    times_s: Sequence[float] | np.ndarray, time_s: float, max_gap_s: float, step: int = 0
 ) -> Blend | None:
     """Where a moment lies among rising times; None past their ends or in too long a gap.
 

@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
+from onloc_edge.geometry.interpolation import blend_at
+
 # The slowest logs run at 1 Hz; this bridges one lost sample.
 MAX_GAP_S = 2.5
 # About a video frame: a sample this near stands for the moment itself.
@@ -39,12 +41,9 @@ class Track:
 
     def at(self, time_s: float) -> np.ndarray | None:
         """The (K,) values at a time, or None."""
+        if blend := blend_at(self.times_s, time_s, self.max_gap_s):
+            return blend.linear(self.values[blend.before], self.values[blend.after])
         after = int(np.searchsorted(self.times_s, time_s))
-        if 0 < after < len(self):
-            start_s, end_s = self.times_s[after - 1 : after + 1]
-            if end_s - start_s <= self.max_gap_s:
-                before, later = self.values[after - 1 : after + 1]
-                return before + (time_s - start_s) / (end_s - start_s) * (later - before)
         for index in (after, after - 1):
             if 0 <= index < len(self) and abs(self.times_s[index] - time_s) <= _NEAR_S:
                 return self.values[index]
