@@ -45,9 +45,14 @@ class ToldLocalizer:
         self._autopilot, self._has_track = autopilot, False
         self.has_velocity, self.sees_low, self.failures = True, True, 0
         self.anchors, self.observations = [], []
+        # A wrong place that it believes, until `jump`.
+        self.error_ne_m, self.resets = (0.0, 0.0), 0
+
+    def jump(self):
+        self.error_ne_m, self.resets = (0.0, 0.0), self.resets + 1
 
     def reset(self):
-        self._has_track = False
+        self._has_track, self.resets = False, 0
 
     def anchor(self, *arguments):
         self.anchors.append(arguments)
@@ -60,16 +65,18 @@ class ToldLocalizer:
             self.failures -= 1
             raise RuntimeError("CUDA error:\nlaunch failed")
         if frame_bgr is not LIT:
-            return Verdict(time_s, Status.TOO_DARK if frame_bgr is DARK else Status.FROZEN_CAMERA)
+            status = Status.TOO_DARK if frame_bgr is DARK else Status.FROZEN_CAMERA
+            return Verdict(time_s, status, resets=self.resets)
         if height_m < 1 or (height_m < 20 and not (self._has_track and self.sees_low)):
-            return Verdict(time_s, Status.TOO_LOW)
-        self._has_track, place = True, self._autopilot.place(time_s)
+            return Verdict(time_s, Status.TOO_LOW, resets=self.resets)
+        self._has_track, place = True, self._autopilot.place(time_s).moved(*self.error_ne_m)
         velocity = Velocity(*self._autopilot.velocity_ne_mps(time_s), 0.3, 0.2)
         return Verdict(
             time_s,
             Status.ODOMETRY if height_m < 20 else Status.FIX,
             Position(place.lat_deg, place.lon_deg, 16 * np.eye(2)),
             velocity if self.has_velocity else None,
+            resets=self.resets,
         )
 
 

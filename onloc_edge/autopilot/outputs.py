@@ -23,6 +23,8 @@ _ARDUPILOT_RADIUS_M, _PX4_RADIUS_M = 6_378_100.0, 6_371_000.0
 # Where the diagonal falls in the upper triangle of a 6 × 6 covariance.
 _DIAGONAL = [0, 6, 11, 15, 18, 20]
 _UNKNOWN_ANGLE_RAD2 = 1.0
+# A reset counter is one byte, and only its changes count.
+_RESET_COUNTS = 256
 
 
 def gps_input(report: Report, gps: int) -> Message:
@@ -143,6 +145,7 @@ def odometry(
         *[math.nan] * 3,
         pose_covariance=_covariance(report.place.sigma_m, _ALTITUDE_SIGMA_M),
         velocity_covariance=_covariance(report.velocity_sigma_mps, _DESCENT_SIGMA_MPS),
+        reset_counter=report.jumps % _RESET_COUNTS,
         estimator_type=mavlink.MAV_ESTIMATOR_TYPE_VISION,
     )
 
@@ -156,6 +159,7 @@ def vision_position_estimate(
         *local_ned_m(report.place, origin, is_px4),
         *([math.nan] * 3 if is_px4 else yaw_pitch_roll_rad[::-1]),
         covariance=_covariance(report.place.sigma_m, _ALTITUDE_SIGMA_M),
+        reset_counter=report.jumps % _RESET_COUNTS,
     )
 
 

@@ -43,3 +43,5 @@ class Report:
     velocity_ne_mps: tuple[float, float] | None
     velocity_sigma_mps: float
     descent_mps: float | None = None
+    # How often the positions have jumped to another place.
+    jumps: int = 0

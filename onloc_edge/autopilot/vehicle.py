@@ -33,6 +33,7 @@ _METRES_PER_HDOP = 2.5
 # A receiver's solution is about this old when it arrives, having waited for its turn on the link.
 _GNSS_LAG_S = 0.2
 _UNKNOWN_U16 = 0xFFFF
+_GRAVITY_MPS2 = 9.81
 # MAV_TYPE_VTOL_*, whose names differ between releases of MAVLink.
 _VTOLS = range(19, 26)
 
@@ -143,6 +144,14 @@ class Vehicle:
         """The angle between its down and the earth's, for a vehicle that is streaming."""
         _, pitch_rad, roll_rad = self.attitude.newest
         return math.degrees(math.acos(math.cos(pitch_rad) * math.cos(roll_rad)))
+
+    def thrust_ne_mps2(self) -> tuple[float, float]:
+        """How its lean accelerates a multicopter that is streaming, at one height in still air."""
+        yaw_rad, pitch_rad, roll_rad = self.attitude.newest
+        forward = -_GRAVITY_MPS2 * math.tan(pitch_rad)
+        right = _GRAVITY_MPS2 * math.tan(roll_rad) / math.cos(pitch_rad)
+        cosine, sine = math.cos(yaw_rad), math.sin(yaw_rad)
+        return forward * cosine - right * sine, forward * sine + right * cosine
 
     def descent_mps(self, now_s: float) -> float | None:
         """From the bare barometer: the autopilot's own rate must not go back to it."""

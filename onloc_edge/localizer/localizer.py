@@ -13,7 +13,6 @@ from onloc_edge.geometry.camera import Camera
 from onloc_edge.geometry.footprint import usable_ground
 from onloc_edge.imaging.correlate import Correlator, correlate_blocks
 from onloc_edge.localizer.estimator.estimator import Estimator
-from onloc_edge.localizer.estimator.travel import UNSEEN_ACCELERATION_MPS2
 from onloc_edge.localizer.frontend.grey import GreyFrame
 from onloc_edge.localizer.frontend.preview import Preview, Previewer
 from onloc_edge.localizer.frontend.screening import Screen
@@ -29,6 +28,7 @@ from onloc_edge.localizer.odometry.stereo import find_obstacles
 from onloc_edge.localizer.seeker import Seeker
 from onloc_edge.localizer.sensors import Reading, SensorReader, sensed_rate_dps
 from onloc_edge.localizer.settings import LocalizerSettings
+from onloc_edge.localizer.unseen import unseen_travel_m
 from onloc_edge.localizer.verdict import Gate, Status, Verdict
 from onloc_edge.observation import Observation
 
@@ -163,7 +163,7 @@ class Localizer:
             return
         (ne_m, sigma_m, time_s), self._anchor = self._anchor, None
         unseen_s = contest.believed.estimator.reading.time_s - time_s
-        sigma_m = math.hypot(sigma_m, UNSEEN_ACCELERATION_MPS2 * unseen_s**2 / 2)
+        sigma_m = math.hypot(sigma_m, unseen_travel_m(unseen_s))
         contest.anchor(ne_m, sigma_m, time_s)
 
     def _match(

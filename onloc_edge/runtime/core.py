@@ -16,6 +16,7 @@ from onloc_edge.runtime.encoder import Encoder
 from onloc_edge.runtime.frame_scheduler import FrameScheduler
 from onloc_edge.runtime.gnss_check import GnssCheck
 from onloc_edge.runtime.ground_hold import GroundHold
+from onloc_edge.runtime.predictor import Predictor
 from onloc_edge.runtime.readiness import Readiness
 from onloc_edge.runtime.recorder import Recorder
 from onloc_edge.runtime.stream import Metronome, PositionStream
@@ -51,9 +52,11 @@ class Runtime:
     ) -> None:
         self._output, self._recorder = config.output, recorder
         self._on_result, self._on_report = on_result, on_report
-        self._session, self._hold = Session(config), GroundHold(takeoff)
+        self._session, self._predictor = Session(config), Predictor()
+        self._hold = GroundHold(takeoff, self._predictor)
         self._scheduler = FrameScheduler(config, camera, worker, self._hold)
-        self._stream, self._encoder = PositionStream(config.output.age_s), Encoder(config)
+        self._stream = PositionStream(self._predictor, config.output.age_s)
+        self._encoder = Encoder(config)
         self._metronome, self._announcer = Metronome(config.output.rate_hz), Announcer()
         self._readiness = Readiness(config.mount, camera, takeoff)
         self.gnss_check, self._entry_check = GnssCheck(), GnssCheck()
@@ -80,9 +83,10 @@ class Runtime:
             result.job.observation,
             self._session.vehicle,
         )
-        self._verdict = verdict
-        self._stream.add(verdict)
+        self._verdict, jumps = verdict, self._predictor.jumps
         self._hold.note(verdict, vehicle, observation.agl_m or observation.rel_alt_m)
+        if self._predictor.jumps != jumps:
+            self._announcer.event("jump", "position jumped to a better match", True, now_s)
         gnss = vehicle.gnss(verdict.time_s)
         if gnss and verdict.position:
             position, check = verdict.position, self.gnss_check
@@ -118,7 +122,12 @@ class Runtime:
             report = replace(report, place=place, descent_mps=descent_mps)
             attitude = vehicle.attitude.newest
             messages = self._encoder.encode(
-                report, vehicle.origin, attitude, vehicle.is_px4, review.has_vision_source
+                report,
+                vehicle.origin,
+                attitude,
+                vehicle.is_px4,
+                adds_odometry=review.has_vision_source,
+                has_gnss=vehicle.gnss(now_s) is not None,
             )
             if messages:
                 self._on_report(report)

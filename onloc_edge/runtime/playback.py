@@ -16,6 +16,7 @@ from onloc_edge.errors import OnlocError
 from onloc_edge.flight.folder import Flight
 from onloc_edge.localizer.verdict import Status
 from onloc_edge.runtime.encoder import Encoder
+from onloc_edge.runtime.predictor import Predictor
 from onloc_edge.runtime.recorder import Recorder
 from onloc_edge.runtime.stream import Metronome, PositionStream
 from onloc_edge.runtime.worker import Job, Result, Worker
@@ -41,7 +42,8 @@ class Playback:
     ) -> None:
         self._config, self._flight, self._worker, self._recorder = config, flight, worker, recorder
         self._listen_s = _LISTEN_S if has_link else 0.0
-        self._stream, self._encoder = PositionStream(config.output.age_s), Encoder(config)
+        self._predictor, self._encoder = Predictor(), Encoder(config)
+        self._stream = PositionStream(self._predictor, config.output.age_s)
         self._metronome = Metronome(config.output.rate_hz)
         self._check, self._timers = SimulatorWatch(), Timers()
         self._offset_s: float | None = None
@@ -108,7 +110,7 @@ class Playback:
         self._is_busy, self._last = False, result
         self._located += 1
         self._fixes += result.verdict.status is Status.FIX
-        self._stream.add(result.verdict)
+        self._predictor.add(result.verdict)
         if self._recorder:
             self._recorder.add(result, None)
         if self._next == len(self._flight.frames):

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
 
@@ -95,8 +95,7 @@ class JobRunner:
         try:
             if job.reset:
                 self._localizer.reset()
-            if job.anchor:
-                self._localizer.anchor(*job.anchor)
+            job = self._anchored(job)
             verdict = self._localizer.locate(frame_bgr, job.observation)
         except Exception as error:
             self._failures += 1
@@ -110,6 +109,16 @@ class JobRunner:
             return unreadable
         self._failures = 0
         return Result(job, verdict, frame_bgr, time.thread_time() - started_s)
+
+    def _anchored(self, job: Job) -> Job:
+        """The job as it was done. A landing far off the area is no fault of the localizer's."""
+        if job.anchor:
+            try:
+                self._localizer.anchor(*job.anchor)
+            except InputError as fault:
+                _log.warning("the anchor is not used: %s", fault.cause)
+                return replace(job, anchor=None)
+        return job
 
 
 class ThreadWorker:

@@ -95,3 +95,10 @@ def test_local_frames_use_each_autopilots_own_sphere(is_px4, metres_per_deg):
     assert (north_m, east_m, down_m) == pytest.approx(
         (metres_per_deg / 1e3,) * 2 + (-20,), abs=0.01
     )
+
+
+def test_a_lean_accelerates_along_the_thrust_that_holds_the_height():
+    vehicle, angles_rad = Vehicle(None), np.radians([120, -25, 15])
+    vehicle.attitude.add(0.0, angles_rad)
+    up_ned = Rotation.from_euler("ZYX", angles_rad).apply([0, 0, -1])
+    assert vehicle.thrust_ne_mps2() == pytest.approx(9.81 * up_ned[:2] / -up_ned[2])

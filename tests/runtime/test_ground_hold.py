@@ -11,6 +11,7 @@ import pytest
 from pymavlink.dialects.v20 import ardupilotmega as mavlink
 
 from onloc_edge.config import TakeoffEntry
+from onloc_edge.errors import InputError
 from onloc_edge.localizer.verdict import Status
 from onloc_edge.runtime import takeoff
 from onloc_edge.runtime.takeoff import TakeoffPoint
@@ -184,14 +185,44 @@ def test_a_hover_over_a_valley_is_not_taken_for_a_landing(bench, status):
     assert not flown.autopilot.heard(since_s=flown.run(2))
 
 
-def test_the_point_is_dropped_before_a_low_blind_dash_makes_it_false(tmp_path):
-    lean_rad = math.radians(15)
+@pytest.mark.parametrize("lean_deg", [5, 15, 19])
+def test_a_low_blind_dash_stays_within_sigma_and_ends_before_it_is_false(tmp_path, lean_deg):
+    lean_rad = math.radians(lean_deg)
     flown = Bench(tmp_path, lambda time_s: State(0, 4.9 * math.tan(lean_rad) * time_s**2, 2))
     flown.picture = DARK
     flown.take_off()
     flown.autopilot.roll_rad = lean_rad
     flown.run(11)
     assert 10 < max(heard.error_m for heard in flown.autopilot.positions) < 50
+    for time_s, message, error_m in flown.autopilot.heard():
+        assert error_m < 2.45 * message.horiz_accuracy
+        speed_mps = math.hypot(*flown.autopilot.velocity_ne_mps(time_s - 0.2))
+        assert speed_mps < 2.45 * message.speed_accuracy
+    for _, _, sigma_m, time_s in flown.localizer.anchors:
+        assert flown.autopilot.place(time_s).distance_m(HOME) < 2.45 * sigma_m
+
+
+def test_an_aircraft_that_stands_on_a_slope_grows_no_less_sure(bench):
+    flown = bench()
+    flown.autopilot.roll_rad = math.radians(10)
+    flown.run(2)
+    flown.autopilot.is_armed = True
+    flown.run(15)
+    sigmas_m = [heard.message.horiz_accuracy for heard in flown.autopilot.heard()]
+    assert len(sigmas_m) > 150 and max(sigmas_m) == pytest.approx(1.5)
+
+
+def test_an_anchor_that_is_refused_costs_no_frame_and_is_not_recorded(bench):
+    flown = bench(hop)
+
+    def refuse(*_):
+        raise InputError("the anchor", "is far off the area", "Check it")
+
+    flown.localizer.anchor = refuse
+    flown.take_off()
+    flown.run(8)
+    assert flown.said("map fix") and not any(result.job.anchor for result in flown.results)
+    assert all(result.frame_bgr is not None for result in flown.results)
 
 
 def test_a_plane_on_its_take_off_run_is_not_held_at_the_point(bench):

@@ -9,6 +9,7 @@ from onloc_edge.localizer.estimator import state as at
 from onloc_edge.localizer.estimator.state import State
 from onloc_edge.localizer.odometry.bundle import Step
 from onloc_edge.localizer.odometry.motion import MeanVelocity, Motion
+from onloc_edge.localizer.unseen import MANOEUVRE_S, UNSEEN_ACCELERATION_MPS2
 
 # A lens is not quite its file, and tracks are not quite independent, so the solver's own sigmas are
 # too small by about this factor.
@@ -23,8 +24,6 @@ BEND_SIGMA_RAD, _BEND_MEMORY = 0.03, 30.0
 # Before they are triangulated, the corners stand this far above the ground on the whole: crowns
 # and roofs. Lower down there are no woods, and it is a share of the height.
 _CANOPY_SIGMA_M, _CANOPY_SIGMA_SHARES = 9.0, (0.03, 0.25)
-# One sigma of the acceleration that goes unseen, and the time for which it keeps its direction.
-UNSEEN_ACCELERATION_MPS2, _MANOEUVRE_S = 2.0, 1.0
 # While coasting, the sensors alone give the height and the tilt.
 _FREE_CLIMB_MPS, _FREE_TILT_RAD = 10.0, 0.5
 
@@ -122,7 +121,7 @@ def coast(
     state.values, state.ned_from_camera = jacobian @ state.values, ned_from_camera
     state.transform(jacobian)
     # Short steps must add up to what one step of a manoeuvre's length would give.
-    sigma_mps2 = UNSEEN_ACCELERATION_MPS2 * math.sqrt(max(_MANOEUVRE_S / interval_s, 1.0))
+    sigma_mps2 = UNSEEN_ACCELERATION_MPS2 * math.sqrt(max(MANOEUVRE_S / interval_s, 1.0))
     for axis in range(2):
         push = np.zeros(at.SIZE)
         push[[at.POSITION.start + axis, at.VELOCITY.start + axis]] = interval_s**2 / 2, interval_s
