@@ -34,6 +34,11 @@ class FrameSizeError(InputError):
     """A frame decodes, but the calibration is for another size."""
 
 
+def with_focal_sigma(settings: LocalizerSettings, focal_sigma: float) -> LocalizerSettings:
+    """The settings, trusting the focal length no more than its lens file does."""
+    return settings.model_copy(update={"focal_sigma": max(settings.focal_sigma, focal_sigma)})
+
+
 @dataclass(frozen=True)
 class FrameRecord:
     """A row of frames.csv. `image` is relative to the folder."""

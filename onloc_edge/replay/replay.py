@@ -9,7 +9,7 @@ from tqdm import tqdm
 from onloc_edge.area.area import Area
 from onloc_edge.embedding import Engine
 from onloc_edge.errors import InputError
-from onloc_edge.flight.folder import Flight, FrameSizeError
+from onloc_edge.flight.folder import Flight, FrameSizeError, with_focal_sigma
 from onloc_edge.localizer.localizer import Localizer
 from onloc_edge.localizer.settings import LocalizerSettings
 from onloc_edge.localizer.verdict import Status, Verdict
@@ -23,6 +23,7 @@ def localize(
     flight: Flight, engine: Engine, area: Area, settings: LocalizerSettings, cold: bool = False
 ) -> Iterator[Outcome]:
     """An outcome per frame, without truth. `cold` forgets everything between frames."""
+    settings = with_focal_sigma(settings, flight.focal_sigma)
     localizer = Localizer(area, engine, flight.camera, settings, flight.takeoff_elevation_m)
     unreadable = 0
     for record in flight.frames:

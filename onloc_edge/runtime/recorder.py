@@ -45,7 +45,7 @@ class Recorder:
                 raise InputError(folder, cause, "Name a writable folder with --record") from error
         self.problem: str | None = None
         self._folder, self._quota_bytes = folder, quota_mb * MEGABYTE
-        self._notes = (lens, takeoff_elevation_m, settings)
+        self._notes, self._focal_sigma = (lens, takeoff_elevation_m, settings), settings.focal_sigma
         self._entries: queue.Queue[_Entry | None] = queue.Queue()
         self._thread = threading.Thread(target=self._run, name="recorder", daemon=True)
         self._thread.start()
@@ -83,7 +83,9 @@ class Recorder:
                 return "recording stopped: quota reached"
             if shutil.disk_usage(self._folder).free < _RESERVE_BYTES:
                 return "recording stopped: disk full"
-            writer = writer or FlightWriter(self._new_flight(), *self._notes)
+            writer = writer or FlightWriter(
+                self._new_flight(), *self._notes, focal_sigma=self._focal_sigma
+            )
             job = result.job
             writer.add(result.frame_bgr, job.observation, truth, job.anchor, job.reset)
         return None

@@ -17,8 +17,8 @@ from onloc_edge.cameras.live import open_camera
 from onloc_edge.cameras.names import require_camera_name
 from onloc_edge.config import Config, find_config, load_config, require_flyable
 from onloc_edge.errors import OnlocError
-from onloc_edge.flight.folder import Flight
-from onloc_edge.formats.camera_file import read_camera
+from onloc_edge.flight.folder import Flight, with_focal_sigma
+from onloc_edge.formats.camera_file import read_camera, read_focal_sigma
 from onloc_edge.runtime.announcer import status_text
 from onloc_edge.runtime.core import Runtime, UnsafeParameters
 from onloc_edge.runtime.playback import Playback
@@ -67,7 +67,8 @@ def fly(
 ) -> None:
     """Locate a live camera for the autopilot. The config must have passed `require_flyable`."""
     assert config.camera.calibration and config.link.url
-    lens, settings = read_camera(config.camera.calibration), config.localizer
+    lens = read_camera(config.camera.calibration)
+    settings = with_focal_sigma(config.localizer, read_focal_sigma(config.camera.calibration))
     with ExitStack() as opened:
         # The camera goes first because it warms up while the rest loads.
         camera = opened.enter_context(closing(open_camera(config.camera, lens)))
@@ -110,7 +111,11 @@ def play(
     has_own_settings = "localizer" in config.model_fields_set
     settings = config.localizer if has_own_settings else flight.settings or config.localizer
     flight = flight.with_delay(settings.calibration.delay_s)
-    notes = (flight.camera, settings, flight.takeoff_elevation_m)
+    notes = (
+        flight.camera,
+        with_focal_sigma(settings, flight.focal_sigma),
+        flight.takeoff_elevation_m,
+    )
     with ExitStack() as opened:
         area = opened.enter_context(Area.open(index))
         worker = ThreadWorker(partial(open_localizer, engine, area, *notes))

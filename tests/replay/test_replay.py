@@ -187,3 +187,15 @@ def test_replay_needs_no_desktop_extra(sortie, tmp_path):
     inputs = [sortie.flight, "--engine", TOY_ONNX, "--index", sortie.area.path]
     subprocess.run([sys.executable, "-c", script, "replay", *inputs, "--out", tmp_path], check=True)
     assert (tmp_path / "report.html").exists()
+
+
+def test_a_lens_files_doubt_counts_as_the_settings_would(sortie):
+    opened = Flight.open(sortie.flight)
+
+    def cells(in_file, in_settings):
+        flight = replace(opened, frames=opened.frames[:3], focal_sigma=in_file)
+        settings = LocalizerSettings(focal_sigma=in_settings)
+        outcomes = localize(flight, ToyEngine(), sortie.area, settings)
+        return [replace(found, latency_ms=None).cells() for found in outcomes]
+
+    assert cells(0.1, 0) == cells(0, 0.1) != cells(0, 0)

@@ -12,7 +12,9 @@ import pytest
 from pymavlink import mavutil
 
 from onloc_edge.errors import InputError, OnlocError
+from onloc_edge.flight.folder import Flight
 from onloc_edge.flight.writer import FlightWriter
+from onloc_edge.formats.camera_file import write_camera
 from onloc_edge.observation import Observation
 from onloc_edge.runtime.run import run
 from onloc_edge.runtime.worker import ThreadWorker
@@ -134,3 +136,12 @@ def test_bad_input_is_one_line(tmp_path, config, source, words):
     with pytest.raises(InputError, match=words) as refusal:
         run(tmp_path / "model.onnx", tmp_path / "area.bin", tmp_path / "onloc.yaml", source)
     assert "\n" not in str(refusal.value)
+
+
+def test_a_lens_files_doubt_reaches_the_localizer_and_the_recording(world, tmp_path, monkeypatch):
+    monkeypatch.setattr(world, "lens_file", tmp_path / "camera.yaml")
+    write_camera(LENS, world.lens_file, focal_sigma=0.06)
+    with flying(world, record=tmp_path / "flight") as autopilot:
+        wait_for(autopilot.heard)
+    recorded = Flight.open(tmp_path / "flight")
+    assert recorded.focal_sigma == recorded.settings.focal_sigma == 0.06
