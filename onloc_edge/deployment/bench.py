@@ -71,7 +71,10 @@ def _time_flight(area: Area, engine: Engine, flight: Flight, count: int) -> dict
     # The first frame pays for imports and allocations.
     timed.cold(records[0])
     sequence = list(tqdm(timed.in_sequence(records), "tracking", len(records), False, disable=None))
-    timings = {"tracked": [timing for timing in sequence if timing.is_tracked]}
+    timings = {
+        "between matches": [timing for timing in sequence if timing.is_carried],
+        "tracked": [timing for timing in sequence if timing.is_tracked],
+    }
     for kind, options in _SEARCHES.items():
         chosen = tqdm(records[::_FRAMES_PER_SEARCH], kind, leave=False, disable=None)
         timings[kind] = [timed.cold(record, **options) for record in chosen]

@@ -11,8 +11,9 @@ import numpy as np
 
 from onloc_edge.area.area import Area
 from onloc_edge.embedding import Engine
-from onloc_edge.flight.folder import Flight, FrameRecord
+from onloc_edge.flight.folder import Flight, FrameRecord, with_focal_sigma
 from onloc_edge.localizer.localizer import Localizer
+from onloc_edge.localizer.settings import LocalizerSettings
 from onloc_edge.localizer.verdict import Status
 from onloc_edge.observation import Observation
 
@@ -26,11 +27,18 @@ class Timing:
     status: Status
     total_ms: float
     stages_ms: dict[str, float] = field(default_factory=dict)
+    # A fix may rest on an earlier frame's match, and then costs far less.
+    has_match: bool = False
 
     @property
     def is_tracked(self) -> bool:
         """Whether it matched the map with no search."""
-        return self.status is Status.FIX and "embed" not in self.stages_ms
+        return self.has_match and "embed" not in self.stages_ms
+
+    @property
+    def is_carried(self) -> bool:
+        """Whether it is a fix between two matches, by odometry alone."""
+        return self.status is Status.FIX and "register" not in self.stages_ms
 
 
 class TimedLocalizer:
@@ -41,8 +49,9 @@ class TimedLocalizer:
     ) -> None:
         self._flight, self._clock = flight, clock
         self._stages_ms: dict[str, float] = defaultdict(float)
+        settings = with_focal_sigma(flight.settings or LocalizerSettings(), flight.focal_sigma)
         self._localizer = Localizer(
-            area, engine, flight.camera, flight.settings, flight.takeoff_elevation_m, self._stage
+            area, engine, flight.camera, settings, flight.takeoff_elevation_m, self._stage
         )
 
     def in_sequence(self, records: Sequence[FrameRecord]) -> Iterator[Timing]:
@@ -63,8 +72,9 @@ class TimedLocalizer:
     def _time(self, frame_bgr: np.ndarray, observation: Observation) -> Timing:
         self._stages_ms.clear()
         started_s = self._clock()
-        status = self._localizer.locate(frame_bgr, observation).status
-        return Timing(status, 1000 * (self._clock() - started_s), dict(self._stages_ms))
+        verdict = self._localizer.locate(frame_bgr, observation)
+        total_ms = 1000 * (self._clock() - started_s)
+        return Timing(verdict.status, total_ms, dict(self._stages_ms), verdict.match is not None)
 
     @contextmanager
     def _stage(self, name: str) -> Iterator[None]:

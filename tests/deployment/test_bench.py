@@ -13,9 +13,12 @@ from onloc_edge.localizer.verdict import Status
 def test_bench_needs_only_an_engine_and_an_area(files):
     report = bench(files.model, files.area, None, 5, Camera.from_field_of_view(480, 270, 70))
     rows = {cells[0]: cells[1:] for cells in (re.split(r"  +", s) for s in report.splitlines())}
-    assert rows["ms, median / p99"] == ["tracked", "cold", "cold, no heading", "not on the map"]
-    assert rows["fixes"][1:] == ["1 of 1", "1 of 1", "0 of 1"]
-    assert rows["embed"][0] == "-" and "-" not in rows["whole frame"]
+    searches = ["cold", "cold, no heading", "not on the map"]
+    assert rows["ms, median / p99"] == ["between matches", "tracked", *searches]
+    # At 5 Hz every other frame meets the map, and the first is a search.
+    assert rows["fixes"] == ["2 of 2", "2 of 2", "1 of 1", "1 of 1", "0 of 1"]
+    assert rows["register"][0] == "-" != rows["register"][1]
+    assert rows["embed"][:2] == ["-", "-"] and "-" not in rows["whole frame"]
     assert 30 < int(re.search(r"memory: (\d+) MB", report)[1]) < 30_000
 
 
