@@ -27,6 +27,7 @@ FLIGHTS = {
     "mission-45": ("mission", SECOND_GPS, {"mount": {"gimbal": True, "pitch_deg": -45}}),
     "mission-75": ("mission", SECOND_GPS, {"mount": {"gimbal": True, "pitch_deg": -15}}),
     "no-gnss": ("no-gnss", "ardupilot-only-gps.parm", {}),
+    "wrong-entry": ("wrong-entry", "ardupilot-only-gps.parm", {}),
     "faults": ("faults", SECOND_GPS, {}),
     # It turns to vision low in the climb, among tall obstacles, and one flight proves little.
     **{f"odometry-{n}": ("faults", ODOMETRY, _AS_ODOMETRY) for n in (1, 2, 3)},

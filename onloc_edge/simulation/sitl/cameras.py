@@ -26,6 +26,8 @@ _CAMERA_HEIGHT_M = 0.25
 _CLEARING_M = 40.0
 # From a few metres up a map's pixels are a blur, where real ground shows grass and stones.
 _GRAINY_DAY, _GRAIN_BELOW_M = replace(_DAY, grain=0.1), 30.0
+# The ground from a hand above it. Black would be taken for a lens cap.
+_BLUR_LEVEL = 110
 # What a gimbal reports, less what it truly does: roll, pitch and yaw.
 _GIMBAL_ERROR_DEG = (0.3, -0.3, 0.0)
 
@@ -51,18 +53,28 @@ class RenderedCamera:
         self._lift_m = scene.ground_m(*home_ne_m) - home.elevation_m + _CAMERA_HEIGHT_M
         self._rng = np.random.default_rng(0)
         self._frame: Frame | None = None
+        self._at_rest: np.ndarray | None = None
         self.is_blind = False
 
     def newest(self) -> Frame | None:
         """A frame of the newest pose, at the camera's rate. It is drawn only if it is read."""
         truth = self._simulator.truth
         if self._frame is None or truth.time_s - self._frame.time_s > self._period_s - 0.01:
-            read = partial(_dark, self._lens) if self.is_blind else partial(self._draw, truth)
-            self._frame = Frame(truth.time_s, read)
+            dark = partial(_plain, self._lens, 0)
+            self._frame = Frame(truth.time_s, dark if self.is_blind else partial(self._see, truth))
         return self._frame
 
     def reopen(self) -> None:
         """There is no device."""
+
+    def _see(self, truth: Truth) -> np.ndarray:
+        # A parked aircraft's picture is read every second, with the simulator's clock running.
+        if self._simulator.is_armed:
+            self._at_rest = None
+            return self._draw(truth)
+        if self._at_rest is None:
+            self._at_rest = self._draw(truth)
+        return self._at_rest
 
     def _draw(self, truth: Truth) -> np.ndarray:
         scene, place, (yaw_rad, *tilt_rad) = self._scene, truth.place, truth.yaw_pitch_roll_rad
@@ -78,7 +90,7 @@ class RenderedCamera:
 
 
 class RecordedCamera:
-    """Dark until `start`, and then the recording's frames with their own attitude and height."""
+    """Grey until `start`, and then the recording's frames with their own attitude and height."""
 
     def __init__(self, simulator: Simulator, flight: Flight) -> None:
         self._simulator, self._flight = simulator, flight
@@ -93,7 +105,7 @@ class RecordedCamera:
         """The last frame that is due."""
         now_s = self._simulator.now_s
         if self._offset_s is None:
-            return Frame(math.floor(now_s), partial(_dark, self._flight.camera))
+            return Frame(math.floor(now_s), partial(_plain, self._flight.camera, _BLUR_LEVEL))
         index = max(0, int(np.searchsorted(self._times_s, now_s - self._offset_s, "right")) - 1)
         record = self._flight.frames[index]
         time_s = record.observation.time_s + self._offset_s
@@ -114,5 +126,5 @@ def gimbal_report(simulator: Simulator) -> Message:
     return message
 
 
-def _dark(lens: Camera) -> np.ndarray:
-    return np.zeros((lens.height_px, lens.width_px, 3), np.uint8)
+def _plain(lens: Camera, level: int) -> np.ndarray:
+    return np.full((lens.height_px, lens.width_px, 3), level, np.uint8)

@@ -1,7 +1,6 @@
 """Flies a scenario: the real runtime, on the simulator's clock, with a pilot and a journal."""
 
 import logging
-import math
 import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
@@ -16,7 +15,7 @@ from onloc_edge.autopilot.link import Message
 from onloc_edge.cameras.frame import FrameSource
 from onloc_edge.config import Config, Output, TakeoffEntry
 from onloc_edge.errors import InputError
-from onloc_edge.flight.folder import Flight
+from onloc_edge.flight.folder import Flight, with_focal_sigma
 from onloc_edge.formats.camera_file import read_camera
 from onloc_edge.geometry.camera import Camera
 from onloc_edge.replay.outcome import write_fixes
@@ -98,6 +97,8 @@ class _Harness:
         self._recorder: Recorder | None = None
         self._starts_s = 0.0
         self._takeoff_elevation_m: float | None = None
+        # A rendered camera is exactly its file.
+        self._focal_sigma = 0.0
         self.journal = Journal(simulator)
         camera, track = (
             self._open_recording(options.flight) if options.flight else self._open_scene()
@@ -122,6 +123,7 @@ class _Harness:
         start, *track = worlds.recorded_track(flight)
         worlds.require_home_at(start, self._simulator.attach().place, folder)
         self._lens, self._takeoff_elevation_m = flight.camera, flight.takeoff_elevation_m
+        self._focal_sigma = flight.focal_sigma
         self._config = self._flown_config(self._options.config)
         return RecordedCamera(self._simulator, flight), tuple(track)
 
@@ -131,7 +133,7 @@ class _Harness:
         if mount.pitch_deg is None:
             mount = mount.model_copy(update={"pitch_deg": _DEFAULT_PITCH_DEG})
         if not self._scenario.has_gnss:
-            home = self._simulator.truth.place
+            home = self._simulator.truth.place.moved(*self._scenario.entry_error_ne_m)
             where = {
                 "lat_deg": home.lat_deg,
                 "lon_deg": home.lon_deg,
@@ -159,8 +161,9 @@ class _Harness:
         except FlightFailed as failure:
             stage.no_failsafe()
             stage.checks.append(Check("Flight", str(failure), False))
-        worst_m = max(journal.sent.errors_m, default=math.nan)
-        stage.at_most("Worst position sent", worst_m, self._scenario.max_worst_m, "m")
+        stage.at_most(
+            "Worst position sent", journal.sent.worst_m(), self._scenario.max_worst_m, "m"
+        )
         return stage.checks
 
     def close(self) -> None:
@@ -187,7 +190,8 @@ class _Harness:
 
     def _start(self, camera: FrameSource) -> None:
         options, config, journal = self._options, self._config, self.journal
-        notes = (self._lens, config.localizer, self._takeoff_elevation_m)
+        settings = with_focal_sigma(config.localizer, self._focal_sigma)
+        notes = (self._lens, settings, self._takeoff_elevation_m)
         self._simulator.hold(True)
         worker = ThreadWorker(partial(open_localizer, options.engine, self._area, *notes))
         self._worker = PacedWorker(worker, self._simulator)

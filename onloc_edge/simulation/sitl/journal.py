@@ -32,6 +32,10 @@ class Errors:
         errors_m = self.between(start_s, end_s)
         return math.sqrt(np.mean(errors_m**2)) if len(errors_m) else math.nan
 
+    def worst_m(self, start_s: float = 0.0) -> float:
+        """NaN for an empty span."""
+        return float(max(self.between(start_s), default=math.nan))
+
     def first_after(self, time_s: float) -> float:
         """The time of the next sample; infinity if there is none."""
         return next((sample_s for sample_s in self.times_s if sample_s > time_s), math.inf)

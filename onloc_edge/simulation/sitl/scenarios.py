@@ -35,6 +35,8 @@ _MAX_WORST_M = 3 * _MAX_RMS_M
 _MAX_RECORDED_WORST_M = 2 * _MAX_WORST_M
 _MAP_SHIFT_NE_M = (4.8, -6.4)
 _MAP_SHIFT_M = math.hypot(*_MAP_SHIFT_NE_M)
+# Far outside the gate of the autopilot's filter, which left alone rejects it for 10 s.
+_ENTRY_ERROR_NE_M, _JUMP_SETTLES_S = (80.0, -60.0), 2.0
 _GNSS_DRIFT_MPS, _METRES_PER_DEG = 1.0, 111_200.0
 FAILSAFE = "EKF Failsafe: changed"
 
@@ -125,6 +127,18 @@ def _no_gnss(stage: Stage) -> Action:
     yield from _finish(stage, _SHORT_LOOP)
     yield from _land(stage, _MAX_RMS_M)
     stage.estimate_since(0.0, _MAX_RMS_M)
+
+
+def _wrong_entry(stage: Stage) -> Action:
+    pilot, journal, height_m = stage.pilot, stage.journal, _HEIGHT_M / 2
+    pilot.set_gnss(False)
+    yield from pilot.take_off(height_m)
+    yield from pilot.until("jump to the map", lambda: math.isfinite(journal.time_of("jumped")), 60)
+    yield from pilot.wait(25)
+    stage.no_failsafe()
+    settled_s = journal.time_of("jumped") + _JUMP_SETTLES_S
+    stage.estimate_since(settled_s, _MAX_RMS_M, "Error after the jump")
+    stage.at_most("Worst sent after it", journal.sent.worst_m(settled_s), _MAX_WORST_M, "m")
 
 
 def _faults(stage: Stage) -> Action:
@@ -222,11 +236,18 @@ class Scenario:
     has_gnss: bool = True
     map_shift_ne_m: tuple[float, float] = (0.0, 0.0)
     max_worst_m: float = _MAX_WORST_M
+    entry_error_ne_m: tuple[float, float] = (0.0, 0.0)
 
 
 SCENARIOS = {
     "mission": Scenario(_mission),
     "no-gnss": Scenario(_no_gnss, has_gnss=False),
+    "wrong-entry": Scenario(
+        _wrong_entry,
+        has_gnss=False,
+        max_worst_m=math.hypot(*_ENTRY_ERROR_NE_M) + _MAX_WORST_M,
+        entry_error_ne_m=_ENTRY_ERROR_NE_M,
+    ),
     "faults": Scenario(_faults),
     "bad-gnss": Scenario(
         _bad_gnss, map_shift_ne_m=_MAP_SHIFT_NE_M, max_worst_m=_MAP_SHIFT_M + _MAX_WORST_M
