@@ -53,6 +53,8 @@ class Estimator:
         # Whether a compass or the map has said which way north is, and whether a compass has.
         self.has_north = self._has_compass = False
         self.telemetry_nis = 0.0
+        # How far down the corners last lay, as a share of the height. Among roofs it is far under 1.
+        self._corner_share = 1.0
         # How often the map has been matched since the ground in view, or the key frame, was new.
         self._repeats = 0
         # The middles and heights of the last few views that were new.
@@ -132,7 +134,9 @@ class Estimator:
             if motion.is_key_new:
                 travel.take_key(state, motion)
             if motion.unit_height_m is not None:
-                travel.start_unit(state, self.pose.height_m, motion.unit_height_m)
+                travel.start_unit(
+                    state, self.pose.height_m, self._corner_share, motion.unit_height_m
+                )
             travel.follow(state, motion)
         telemetry.wander(state, reading, interval_s)
         self._read(reading, rate_dps)
@@ -233,5 +237,6 @@ class Estimator:
         ground.move_pivot(state, centre_ne_m, new_share)
         if motion is not None:
             ground.see_surface(state, motion, new_share)
+            self._corner_share = ground.corner_share(state, motion)
         if self.reading.agl_m is not None:
             ground.see_range(state, self.reading.agl_m, new_share)

@@ -30,6 +30,8 @@ _TRIANGULATED_SIGMA, _MIN_TRIANGULATED = 0.04, 12
 _GROUND_PERCENTILE, _ON_GROUND_SHARE = 25, 0.025
 # Over one whole view, the corners' ground differs from the matched ground by these.
 _SURFACE_HEIGHT_SHARE, _SURFACE_SLOPE_SIGMA = 0.025, 0.04
+# Nothing is flown over that reaches higher than this leaves.
+_LEAST_CORNER_SHARE = 0.3
 # The ground below a rangefinder differs from the ground in view by this share of the height.
 _RANGE_SHARE = 0.1
 # A surface that is out by more than this is a roof or a fault, and counts for less.
@@ -117,6 +119,13 @@ def heights_over_ground(
     return -ned_m[:, 2] - pose.elevation_m(ned_m[:, :2]), jacobian, from_pivot_m
 
 
+def corner_share(state: State, motion: Motion) -> float:
+    """How far down the corners lie on the whole, as a share of the height over the ground."""
+    drops_m = in_metres(state, state.ned_from_camera, motion.points)[0][:, 2]
+    share = np.exp(np.log(np.maximum(drops_m, 0.1)).mean()) / true_pose(state).height_m
+    return float(np.clip(share, _LEAST_CORNER_SHARE, 1.0))
+
+
 def see_surface(state: State, motion: Motion, new_share: float) -> None:
     """The lowest corners lie on the ground, which ties odometry's scale to the height."""
     points = motion.points[motion.depth_sigmas < _TRIANGULATED_SIGMA]
@@ -138,7 +147,14 @@ def see_surface(state: State, motion: Motion, new_share: float) -> None:
         weighted = basis.T / (1 + np.where(off > 0, off, off / 2) ** 2) ** 2
         fit = np.linalg.solve(weighted @ basis + stiffness, weighted)
         plane = fit @ heights_m
-    sigmas = np.array([_SURFACE_HEIGHT_SHARE * height_m, *[_SURFACE_SLOPE_SIGMA] * 2])
+    # Where the corners stand at many heights, even the lowest may be on walls.
+    doubt = max(
+        1.0,
+        float(np.ptp(np.percentile(heights_m - basis @ plane, [25, 75])))
+        / (_SURFACE_HEIGHT_SHARE * height_m)
+        / 2,
+    )
+    sigmas = doubt * np.array([_SURFACE_HEIGHT_SHARE * height_m, *[_SURFACE_SLOPE_SIGMA] * 2])
     before_m = state.values[at.GROUND]
     _update_once_a_view(state, fit @ jacobian / sigmas[:, None], -plane / sigmas, new_share)
     # The rise was measured in odometry's unit, so it is as wrong as that is.

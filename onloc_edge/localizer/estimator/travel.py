@@ -40,15 +40,14 @@ def take_key(state: State, motion: Motion) -> None:
     state.add_noise(at.SCALE, motion.scale_variance + _SCALE_DRIFT**2 * parallax)
 
 
-def start_unit(state: State, height_m: float, unit_height_m: float) -> None:
-    """Odometry's corners lie about on the ground, so its scale shares the height's error."""
+def start_unit(state: State, height_m: float, corner_share: float, unit_height_m: float) -> None:
+    """Odometry's corners lie this share of the height below, so its scale shares that error."""
     jacobian = np.eye(at.SIZE)
     jacobian[at.SCALE, [at.SCALE, at.DOWN, at.GROUND]] = 0.0, -1 / height_m, -1 / height_m
     state.transform(jacobian)
-    state.values[at.SCALE] = math.log(height_m / unit_height_m)
-    state.add_noise(
-        at.SCALE, float(np.clip(_CANOPY_SIGMA_M / height_m, *_CANOPY_SIGMA_SHARES)) ** 2
-    )
+    state.values[at.SCALE] = math.log(corner_share * height_m / unit_height_m)
+    canopy_share = float(np.clip(_CANOPY_SIGMA_M / height_m, *_CANOPY_SIGMA_SHARES))
+    state.add_noise(at.SCALE, max(canopy_share, -math.log(corner_share) / 2) ** 2)
 
 
 def in_metres(

@@ -14,6 +14,8 @@ _LEAST_NOISE_PX, _MAX_NOISE_PX = 0.12, 0.9
 # The noise is taken from the residuals, and may shrink by this factor in each round.
 _ANNEALING = 0.35
 _MAX_ROUNDS = 12
+# A round that changes the noise and the unknowns by less than these leaves only one more to do.
+_SETTLED_NOISE_SHARE, _SETTLED_SIGMAS = 0.03, 2.0
 _LOSS_SIGMAS, _INLIER_SIGMAS = 2.0, 3.5
 # Noise, water and cloud give flow that no single motion explains.
 _MIN_INLIER_SHARE = 0.4
@@ -188,7 +190,8 @@ def adjust(
         change[shared:] += np.clip(move[shared:], -_MAX_DEPTH_STEP, _MAX_DEPTH_STEP)
         if is_last:
             break
-        is_last = abs(noise_px - last_noise_px) < 0.03 * noise_px and move @ information @ move < 4
+        is_settled = abs(noise_px - last_noise_px) < _SETTLED_NOISE_SHARE * noise_px
+        is_last = is_settled and bool(move @ information @ move < _SETTLED_SIGMAS**2)
 
     inliers = squares <= _INLIER_SIGMAS**2
     if noise_px > _MAX_NOISE_PX or inliers.sum() < max(MIN_TRACKS, _MIN_INLIER_SHARE * count):
