@@ -53,7 +53,7 @@ class Estimator:
         # Whether a compass or the map has said which way north is, and whether a compass has.
         self.has_north = self._has_compass = False
         self.telemetry_nis = 0.0
-        # How far down the corners last lay, as a share of the height. Among roofs it is far under 1.
+        # How far down the corners last lay, as a share of the height. Among roofs it is small.
         self._corner_share = 1.0
         # How often the map has been matched since the ground in view, or the key frame, was new.
         self._repeats = 0
