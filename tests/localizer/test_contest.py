@@ -54,7 +54,7 @@ class Trial:
     def believed_east_m(self):
         return self.contest.believed.estimator.position_ne_m[1] - self.run.truth.camera_ned_m[1]
 
-    def follow(self, predicted):
+    def follow(self, predicted, is_believed=False):
         east_m = predicted.pose.camera_ned_m[1] - self.run.truth.camera_ned_m[1]
         found = self._view(min(self.evidence, key=lambda each: abs(each - east_m)), predicted.pose)
         return replace(found, innovation=self.innovation)

@@ -25,8 +25,8 @@ _FOLLOWING_COST = 3.0
 # Registration reaches about two of this sigma. A worse prediction needs alignment first.
 _FOLLOW_SIGMA_M, _FOLLOW_YAW_SIGMA_DEG = 7.0, 5.0
 # One matching building is not a matching place. Either each half of the ground beats luck by
-# itself, or there is evidence for a nearby place beyond the radius of any one building.
-_HALF_EVIDENCE, _BUILDING_RADIUS_M = 1.0, 35.0
+# itself, or there is evidence for a nearby place beyond the radius of a group of buildings.
+_HALF_EVIDENCE, _BUILDING_RADIUS_M = 1.0, 50.0
 # Look-alikes in a town reach half the true fit; rows of trees and railways 0.85 or more. Farther
 # out there are more flukes, and only a near copy counts.
 _PATTERN_REACH_PX, _PATTERN_SHARE, _TWIN_SHARE = 40, 0.72, 0.88
@@ -88,7 +88,7 @@ class Hypothesis:
     def follow(self, matcher: Matcher, ratios: Ratios) -> Status | None:
         """Take this frame's matches into a believed place, or say why not."""
         is_backed = self.evidence.recent >= _BACKING_EVIDENCE
-        found = self._register(matcher)
+        found = self._register(matcher, is_believed=True)
         if found is None:
             return Status.NO_MATCH
         needed = found.fitting_cost + (_BACKED_EVIDENCE if is_backed else _ALONE_EVIDENCE)
@@ -131,8 +131,10 @@ class Hypothesis:
         assert self.evidence.fits is not None
         return self.evidence.fits
 
-    def _register(self, matcher: Matcher) -> Registration | None:
-        found = matcher.follow(self.estimator.predict_match()) if self.can_follow else None
+    def _register(self, matcher: Matcher, is_believed: bool = False) -> Registration | None:
+        found = (
+            matcher.follow(self.estimator.predict_match(), is_believed) if self.can_follow else None
+        )
         cost = max(found.fitting_cost, _FOLLOWING_COST) if found else 0.0
         self.evidence.add(found, cost, self.estimator.ground_covered)
         return found
