@@ -175,9 +175,10 @@ def test_a_look_alike_that_no_search_offered_blocks_a_lock():
     assert trial.ratios[Gate.RIVAL] > 1
 
 
-def test_one_matching_building_is_inconsistent():
+@pytest.mark.parametrize(("east_m", "radius_m"), [(35, 25), (50, 45)], ids=["one", "a courtyard"])
+def test_one_matching_building_is_inconsistent(east_m, radius_m):
     def one_building(ne_m):
-        on_it = np.linalg.norm(ne_m - [0, 35], axis=1) < 25
+        on_it = np.linalg.norm(ne_m - [0, east_m], axis=1) < radius_m
         return np.where(on_it, STRONG / on_it.mean(), -5)
 
     assert Trial().frame({HERE: one_building}) is Status.INCONSISTENT

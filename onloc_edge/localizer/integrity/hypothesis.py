@@ -25,8 +25,10 @@ _FOLLOWING_COST = 3.0
 # Registration reaches about two of this sigma. A worse prediction needs alignment first.
 _FOLLOW_SIGMA_M, _FOLLOW_YAW_SIGMA_DEG = 7.0, 5.0
 # One matching building is not a matching place. Either each half of the ground beats luck by
-# itself, or there is evidence for a nearby place beyond the radius of a group of buildings.
-_HALF_EVIDENCE, _BUILDING_RADIUS_M = 1.0, 50.0
+# itself, or there is evidence for a nearby place beyond the radius of any one building.
+_HALF_EVIDENCE, _BUILDING_RADIUS_M = 1.0, 35.0
+# Round a look-alike group of buildings, the ground beyond this radius speaks against the place.
+_GROUP_RADIUS_M, _SURROUNDING_EVIDENCE = 65.0, -4.0
 # Look-alikes in a town reach half the true fit; rows of trees and railways 0.85 or more. Farther
 # out there are more flukes, and only a near copy counts.
 _PATTERN_REACH_PX, _PATTERN_SHARE, _TWIN_SHARE = 40, 0.72, 0.88
@@ -118,11 +120,11 @@ class Hypothesis:
         ratios[Gate.RIVAL] = max(ratios.get(Gate.RIVAL, 0.0), repeats)
         if ratios[Gate.RIVAL] > 1:
             return Status.AMBIGUOUS
-        is_spread = (
-            self.evidence.weakest_half >= _HALF_EVIDENCE
-            or self.evidence.beyond(_BUILDING_RADIUS_M) >= NEARBY_EVIDENCE
+        is_broad = self.evidence.weakest_half >= _HALF_EVIDENCE or (
+            self.evidence.beyond(_BUILDING_RADIUS_M) >= NEARBY_EVIDENCE
+            and self.evidence.beyond(_GROUP_RADIUS_M) >= _SURROUNDING_EVIDENCE
         )
-        return None if is_spread else Status.INCONSISTENT
+        return None if is_broad else Status.INCONSISTENT
 
     def slid(self, matcher: Matcher, found: Registration) -> SlidFits:
         """The fits round this place, with this frame's added if it shows new ground."""
