@@ -12,7 +12,11 @@ from onloc_edge.autopilot.parameters import COPTERS
 from onloc_edge.autopilot.place import Place
 from onloc_edge.autopilot.series import Series
 from onloc_edge.config import MountSettings, Output, OutputSettings
-from onloc_edge.geometry.attitude import angles_from_rotation, rotation_from_angles
+from onloc_edge.geometry.attitude import (
+    angles_from_rotation,
+    rotation_about_down,
+    rotation_from_angles,
+)
 from onloc_edge.observation import Observation
 
 # Each allows for a couple of lost messages at the rate that is requested.
@@ -180,7 +184,7 @@ class Vehicle:
         ned_from_body, ned_from_carrier = body[0], carrier[0]
         if mount.gimbal and self._gimbal_yaw_is_relative:
             heading_deg = angles_from_rotation(ned_from_body)[2]
-            ned_from_carrier = rotation_from_angles(0, 0, heading_deg) @ ned_from_carrier
+            ned_from_carrier = rotation_about_down(heading_deg) @ ned_from_carrier
         mounted = carrier_from_camera(mount)
         # A gimbal takes out an unknown part of the airframe's turn.
         body_dps = None if mount.gimbal else self.rates.at(time_s)

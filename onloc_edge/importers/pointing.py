@@ -8,6 +8,7 @@ import numpy as np
 from onloc_edge.errors import InputError
 from onloc_edge.geometry.attitude import (
     angles_from_rotation,
+    rotation_about_down,
     rotation_from_angles,
     vector_between_rad,
     wrap_deg,
@@ -88,7 +89,7 @@ class Pointing:
         """The (3, 3) attitude by the log's own heading, or facing north if it has none."""
         if (logged := self._logged(time_s)) is None:
             return None
-        return rotation_from_angles(0, 0, logged[1] or 0.0) @ logged[0]
+        return rotation_about_down(logged[1] or 0.0) @ logged[0]
 
     def height_m(self, time_s: float) -> float | None:
         """Above take-off."""
@@ -178,7 +179,7 @@ class Pointing:
         roll_deg, pitch_deg, yaw_deg = angles_from_rotation(ned_from_camera)
         if pitch_deg < _STEEP_PITCH_DEG:
             roll_deg, yaw_deg = 0.0, yaw_deg + roll_deg
-        level_from_camera = rotation_from_angles(0, 0, -yaw_deg) @ ned_from_camera
+        level_from_camera = rotation_about_down(-yaw_deg) @ ned_from_camera
         if (options.roll_deg, options.pitch_deg) != (None, None):
             level_from_camera = rotation_from_angles(
                 roll_deg if options.roll_deg is None else options.roll_deg,

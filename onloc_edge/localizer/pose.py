@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from onloc_edge.geometry.attitude import rotation_from_angles
+from onloc_edge.geometry.attitude import rotation_about_down
 from onloc_edge.geometry.camera import Camera
 from onloc_edge.geometry.footprint import usable_ground
 from onloc_edge.geometry.terrain import Terrain
@@ -86,7 +86,7 @@ class Pose:
 
     def moved(self, shift_ne_m: np.ndarray, scale: float = 1.0, turn_deg: float = 0.0) -> "Pose":
         """The pose whose view is this one's, scaled and turned about the pivot, then shifted."""
-        turn = rotation_from_angles(0.0, 0.0, turn_deg)
+        turn = rotation_about_down(turn_deg)
         pivot_ne_m = self.pivot_ne_m + shift_ne_m
         from_pivot_m = self.camera_ned_m - self.ground_ned_m(self.pivot_ne_m)
         pivot_ned_m = np.append(pivot_ne_m, -self.mapped_elevation_m(pivot_ne_m))

@@ -8,7 +8,7 @@ from scipy.interpolate import CubicSpline
 from scipy.spatial.transform import Rotation
 
 from onloc_edge.flight.retiming import MAX_GAP_S
-from onloc_edge.geometry.attitude import rotation_from_angles, turn_between_deg
+from onloc_edge.geometry.attitude import rotation_about_down, rotation_from_angles, turn_between_deg
 from onloc_edge.observation import Observation
 
 
@@ -42,7 +42,7 @@ def turning(times_s: np.ndarray, attitudes: np.ndarray, has_yaw: np.ndarray) -> 
 
 def headed_as(attitude: np.ndarray, other: np.ndarray) -> np.ndarray:
     """`attitude`, turned about the vertical to the heading of `other`."""
-    return rotation_from_angles(0, 0, turn_between_deg(attitude, other)) @ attitude
+    return rotation_about_down(turn_between_deg(attitude, other)) @ attitude
 
 
 def has_neighbours(times_s: np.ndarray) -> np.ndarray:
