@@ -32,8 +32,8 @@ class Trial:
     A place is a copy of the true ground, so many metres east of it.
     """
 
-    def __init__(self, course=FLIGHT):
-        self.run = Run(course, seed=0, rate_hz=2)
+    def __init__(self, course=FLIGHT, fault_deg=None):
+        self.run = Run(course, seed=0, rate_hz=2, fault_deg=fault_deg)
         self.contest = Contest(self.run.estimator, SETTINGS)
         self.innovation, self.look_alike_share = 3.0, 0.2
 
@@ -54,7 +54,7 @@ class Trial:
     def believed_east_m(self):
         return self.contest.believed.estimator.position_ne_m[1] - self.run.truth.camera_ned_m[1]
 
-    def follow(self, predicted, is_believed=False):
+    def follow(self, predicted):
         east_m = predicted.pose.camera_ned_m[1] - self.run.truth.camera_ned_m[1]
         found = self._view(min(self.evidence, key=lambda each: abs(each - east_m)), predicted.pose)
         return replace(found, innovation=self.innovation)
@@ -123,6 +123,13 @@ def test_one_strong_view_locks_at_once():
     assert trial.frame({HERE: STRONG}) is None
     assert (trial.contest.is_placed, trial.contest.jumps) == (True, 0)
     assert trial.ratios[Gate.EVIDENCE] == pytest.approx(LOCK_EVIDENCE / STRONG)
+
+
+@pytest.mark.parametrize(("compass_error_deg", "extra"), [(0, 0), (180, 7.5)])
+def test_a_place_that_contradicts_the_compass_needs_more(compass_error_deg, extra):
+    trial = Trial(fault_deg=lambda time_s: np.array([0, 0, compass_error_deg]))
+    assert trial.frame({HERE: STRONG}) is None
+    assert trial.ratios[Gate.EVIDENCE] * STRONG == pytest.approx(LOCK_EVIDENCE + extra, abs=0.1)
 
 
 def test_weak_views_add_up_to_a_lock_over_new_ground():

@@ -1,6 +1,7 @@
 """Places compete with each other and with "not on this map", until one has won."""
 
 import math
+from statistics import NormalDist
 
 import numpy as np
 
@@ -34,6 +35,9 @@ _RIVAL_SHARE = 0.5
 _GATE_SIGMAS, _GATE_FLOOR_M = 4.0, 15.0
 # A prediction this close leaves only a few hundred placements to choose from.
 NEARBY_SIGMA_M = 20.0
+# A lock's evidence allows for headings this far from the compass's. On this share of flights the
+# compass is wholly wrong, so a place that contradicts it is possible, and needs more.
+_COMPASS_SIGMA_DEG, _WRONG_HEADING_SHARE = 10.0, 0.005
 # A rival must have moved with odometry for this long before it overturns the believed place.
 _OVERTURN_S = 2.0
 # With no fix for this long (or for odometry's limit, if longer) the whole area is searched.
@@ -182,8 +186,9 @@ class Contest:
 
     def _needed(self, rival: Hypothesis) -> float:
         """The believed place lends its evidence to a place nearby, as far as its sigma reaches."""
+        anywhere = LOCK_EVIDENCE + _heading_cost(rival, self.believed)
         if not self.is_placed or self.believed.sigma_m > NEARBY_SIGMA_M:
-            return LOCK_EVIDENCE
+            return anywhere
         sigma_m = math.hypot(self.believed.sigma_m, rival.sigma_m)
         sigma_deg = math.hypot(
             *(each.estimator.attitude_sigmas_deg[1] for each in (rival, self.believed))
@@ -191,7 +196,7 @@ class Contest:
         sigmas = math.hypot(
             rival.apart_m(self.believed) / sigma_m, _turn_deg(rival, self.believed) / sigma_deg
         )
-        return min(NEARBY_EVIDENCE + sigmas**2 / 2, LOCK_EVIDENCE)
+        return min(NEARBY_EVIDENCE + sigmas**2 / 2, anywhere)
 
     def _gate_m(self, rival: Hypothesis) -> float:
         return _GATE_SIGMAS * math.hypot(rival.sigma_m, self.believed.sigma_m) + _GATE_FLOOR_M
@@ -221,6 +226,14 @@ class Contest:
 
 def _are_same(one: Hypothesis, other: Hypothesis) -> bool:
     return one.apart_m(other) <= _SAME_ANSWER_M and abs(_turn_deg(one, other)) <= _SAME_ANSWER_DEG
+
+
+def _heading_cost(rival: Hypothesis, believed: Hypothesis) -> float:
+    """The log of how much less likely a place's heading is than one that a compass supports."""
+    sigma_deg = max(believed.estimator.attitude_sigmas_deg[1], _COMPASS_SIGMA_DEG)
+    right = NormalDist(0, sigma_deg).pdf(_turn_deg(rival, believed))
+    supported = NormalDist(0, _COMPASS_SIGMA_DEG).pdf(_COMPASS_SIGMA_DEG)
+    return max(0.0, math.log(supported / (right + _WRONG_HEADING_SHARE / 360)))
 
 
 def _turn_deg(one: Hypothesis, other: Hypothesis) -> float:

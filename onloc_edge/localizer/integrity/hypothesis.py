@@ -90,7 +90,7 @@ class Hypothesis:
     def follow(self, matcher: Matcher, ratios: Ratios) -> Status | None:
         """Take this frame's matches into a believed place, or say why not."""
         is_backed = self.evidence.recent >= _BACKING_EVIDENCE
-        found = self._register(matcher, is_believed=True)
+        found = self._register(matcher)
         if found is None:
             return Status.NO_MATCH
         needed = found.fitting_cost + (_BACKED_EVIDENCE if is_backed else _ALONE_EVIDENCE)
@@ -133,10 +133,8 @@ class Hypothesis:
         assert self.evidence.fits is not None
         return self.evidence.fits
 
-    def _register(self, matcher: Matcher, is_believed: bool = False) -> Registration | None:
-        found = (
-            matcher.follow(self.estimator.predict_match(), is_believed) if self.can_follow else None
-        )
+    def _register(self, matcher: Matcher) -> Registration | None:
+        found = matcher.follow(self.estimator.predict_match()) if self.can_follow else None
         cost = max(found.fitting_cost, _FOLLOWING_COST) if found else 0.0
         self.evidence.add(found, cost, self.estimator.ground_covered)
         return found

@@ -29,10 +29,10 @@ class Matcher:
     overlay: Overlay
     stage: Stage
 
-    def follow(self, predicted: PosePrior, is_believed: bool = False) -> Registration | None:
+    def follow(self, predicted: PosePrior) -> Registration | None:
         """Register the frame where it is predicted."""
         with self.stage("register"):
-            return register(self.overlay, predicted.pose, predicted, may_be_partial=is_believed)
+            return register(self.overlay, predicted.pose, predicted)
 
     def align(self, pose: Pose) -> Alignment:
         """The best shift, scale and turn near a rough pose."""

@@ -1,5 +1,6 @@
 """Fine registration: each block finds its own place on the map, near where a pose puts it."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -23,9 +24,10 @@ _MIN_BLOCKS = 8
 # A shift is e to this times its score as likely to be the true one: true peaks score 3 or more.
 _SHARPNESS = 2.5
 # Even in the right place only a share of the blocks match: the first in a town, the second where
-# one road crosses woods or changed fields. A new place is held to the first, so that all the rest
-# of the view counts against one look-alike building.
+# one road crosses woods or changed fields.
 _WHOLE_SHARE, _PARTIAL_SHARE = 0.4, 0.15
+# Taking the likelier of the two doubles the chance of a fluke.
+_SHARE_CHOICE_COST = math.log(2)
 # The 95 % ellipse of two degrees of freedom.
 _INLIER_SIGMAS = 2.45
 
@@ -59,9 +61,7 @@ class Registration:
         return float(self.support.sum())
 
 
-def register(
-    overlay: Overlay, start: Pose, prior: PosePrior, may_be_partial: bool = False
-) -> Registration | None:
+def register(overlay: Overlay, start: Pose, prior: PosePrior) -> Registration | None:
     """Refine a pose that is within about ten pixels; None when too little of the view is mapped."""
     camera = overlay.frame.camera
     wanted_m = min(footprint_side_m(camera, start) / _VIEW_SIDE_PX, _COARSEST_M)
@@ -72,7 +72,6 @@ def register(
     )
     if blocks is None or len(blocks.scores) < _MIN_BLOCKS:
         return None
-    shares = (_WHOLE_SHARE, _PARTIAL_SHARE) if may_be_partial else (_WHOLE_SHARE,)
     rays_camera = start.rays_to(blocks.centres_ne_m)
     odds = np.exp(_SHARPNESS * blocks.scores)
     odds /= odds.mean(axis=(1, 2), keepdims=True)
@@ -82,7 +81,8 @@ def register(
     rough = solve(start, rays_camera, _peaks(blocks, odds)[0], round_m2, prior)
     posterior = odds * _expected_shifts(blocks, rough.landed_ne_m, rough.whiten)
     (map_ne_m, shapes), ratios = _peaks(blocks, posterior), posterior.sum(axis=(1, 2))
-    trust = _matched_share(ratios, shares) * ratios / _mixed(ratios, shares) * blocks.independence
+    share = _matched_share(ratios)
+    trust = share * ratios / _mixed(ratios, share) * blocks.independence
     fine = solve(rough.pose, rays_camera, map_ne_m, round_m2 @ shapes, prior, trust)
 
     ratios = (odds * _expected_shifts(blocks, fine.landed_ne_m, rough.whiten)).sum(axis=(1, 2))
@@ -94,20 +94,20 @@ def register(
     return Registration(
         Correspondences(fine.pose, rays_camera, map_ne_m, whiten),
         np.linalg.norm(misses, axis=1) <= _INLIER_SIGMAS,
-        np.log(_mixed(ratios, shares)) * blocks.independence,
+        np.log(_mixed(ratios, _matched_share(ratios))) * blocks.independence,
         _PLAN.side_px * resolution_m,
         innovation,
-        (innovation + narrowing) / 2 + np.log(len(shares)),
+        (innovation + narrowing) / 2 + _SHARE_CHOICE_COST,
     )
 
 
-def _matched_share(ratios: np.ndarray, shares: tuple[float, ...]) -> float:
-    return max(shares, key=lambda share: np.log1p(share * (ratios - 1)).sum())
+def _matched_share(ratios: np.ndarray) -> float:
+    return max(_WHOLE_SHARE, _PARTIAL_SHARE, key=lambda share: np.log(_mixed(ratios, share)).sum())
 
 
-def _mixed(ratios: np.ndarray, shares: tuple[float, ...]) -> np.ndarray:
+def _mixed(ratios: np.ndarray, share: float) -> np.ndarray:
     """Each block's likelihood ratio, allowing that it may match nothing."""
-    return 1 + _matched_share(ratios, shares) * (ratios - 1)
+    return 1 + share * (ratios - 1)
 
 
 def _expected_shifts(

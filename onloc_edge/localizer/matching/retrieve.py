@@ -56,7 +56,7 @@ class Query:
     tokens: np.ndarray
     # North + i east of the window's centre.
     offsets: np.ndarray
-    fill_share: float
+    is_low: bool
 
     @classmethod
     def of(cls, camera: Camera, window: GroundWindow, embedding: Embedding) -> "Query":
@@ -67,7 +67,8 @@ class Query:
         _, seen = camera.pixels_from_rays(rays)
         middle = (cells - 1) / 2
         offsets = (middle - rows[seen]) + 1j * (cols[seen] - middle)
-        return cls(window, embedding.descriptor, embedding.tokens[seen], offsets, seen.mean())
+        is_low = bool(seen.mean() < _LOW_FILL_SHARE)
+        return cls(window, embedding.descriptor, embedding.tokens[seen], offsets, is_low)
 
 
 def find_places(
@@ -81,9 +82,7 @@ def find_places(
     """The `count` likeliest places, best first. `among` limits the search to those patches."""
     if len(query.tokens) < _MIN_TOKENS:
         return []
-    wanted = _DISTRICTS
-    if query.fill_share < _LOW_FILL_SHARE:
-        wanted = _DISTRICTS_WHEN_LOW // len(turns_deg)
+    wanted = _DISTRICTS_WHEN_LOW // len(turns_deg) if query.is_low else _DISTRICTS
     patches, _ = area.nearest_patches(query.descriptor, wanted * _PATCHES_PER_DISTRICT * 3, among)
     centres_ne_m = area.patch_centres_ne_m[patches]
     scales = prior.height_over_m(centres_ne_m) / query.window.height_agl_m

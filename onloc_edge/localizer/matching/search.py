@@ -16,7 +16,8 @@ from onloc_edge.localizer.pose import Pose
 
 # Each costs a pass of the model, which bounds the time that a refusal takes.
 MAX_EMBEDDINGS = 5
-_PLACES_PER_TRIAL = 5
+# Places aligned for a trial. The few tokens of a low view rank the true place less well.
+_PLACES, _PLACES_WHEN_LOW = 5, 12
 # Tokens survive a turn of 45°, so four embeddings, each searched at these turns, cover any heading.
 _QUARTER_TURNS_DEG = (0.0, 180.0, 90.0, 270.0)
 _TURNS_WITHIN_QUARTER_DEG = (-37.5, -22.5, -7.5, 7.5, 22.5, 37.5)
@@ -116,9 +117,8 @@ class Search:
 
     def _try(self, trial: _Trial, query: Query, among: np.ndarray | None) -> list[Registration]:
         with self._stage("retrieve"):
-            places = find_places(
-                self._area, query, trial.prior, trial.turns_deg, among, _PLACES_PER_TRIAL
-            )
+            count = _PLACES_WHEN_LOW if query.is_low else _PLACES
+            places = find_places(self._area, query, trial.prior, trial.turns_deg, among, count)
         alignments = [self._matcher.align(_pose_at(trial, place)) for place in places]
         alignments.sort(key=lambda alignment: -alignment.score)
         found = [
