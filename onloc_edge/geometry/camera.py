@@ -46,6 +46,11 @@ class Camera:
         focal_px = width_px / 2 / math.tan(math.radians(horizontal_deg) / 2)
         return cls(width_px, height_px, focal_px, focal_px, (width_px - 1) / 2, (height_px - 1) / 2)
 
+    def pixel_from_ray(self, focal_scale: float = 1.0) -> np.ndarray:
+        """The (3, 3) projection of forward-right-down rays, without the distortion."""
+        fx_px, fy_px = focal_scale * self.fx_px, focal_scale * self.fy_px
+        return np.array([[self.cx_px, fx_px, 0], [self.cy_px, 0, fy_px], [1, 0, 0]])
+
     def resized(self, width_px: int, height_px: int) -> "Camera":
         """The same lens, for frames resized without cropping."""
         across, down = width_px / self.width_px, height_px / self.height_px

@@ -108,7 +108,7 @@ class Odometry:
             0.0,
             rays * depths[:, None] / self._unit_m,
             np.full(40, 0.1 if is_first else 0.01),
-            Lens(0.0, 0.0, 0.0, 0.02**2),
+            Lens(0.0, 0.0, 0.0, 0.0, 0.02**2),
             is_key_new,
             0.002**2,
             last.height_m if is_first else None,

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 
 from onloc_edge.geometry.attitude import (
     rotation_from_angles,
@@ -27,15 +28,24 @@ class Views:
     guess: Step
     step: Step
     points: np.ndarray
+    rates_rps: np.ndarray
 
     def solve(self):
-        return adjust(
-            self.known, self.tangents, self.guess, TURN_SIGMA_RAD**2 * np.eye(3), FOCAL_PX
-        )
+        prior = TURN_SIGMA_RAD**2 * np.eye(3), FOCAL_PX, np.zeros(3)
+        return adjust(self.known, self.tangents, self.guess, *prior, self.rates_rps)
 
 
-def views(seed, pitch_deg=-45, pan_deg=1.0, focal_scale=1.0, distortion=0.0, count=100, travel_m=7):
-    """The camera flies north and pans."""
+def views(
+    seed,
+    pitch_deg=-45,
+    pan_deg=1.0,
+    focal_scale=1.0,
+    distortion=0.0,
+    count=100,
+    travel_m=7,
+    readout_s=0.0,
+):
+    """The camera flies north and pans. With a rolling shutter, it is still panning at the end."""
     rng, ned_from_key = np.random.default_rng(seed), rotation_from_angles(0, pitch_deg, 0)
 
     def stated_tangents(points):
@@ -50,10 +60,10 @@ def views(seed, pitch_deg=-45, pan_deg=1.0, focal_scale=1.0, distortion=0.0, cou
     points = rays * (level_depths * np.exp(relief - relief.mean()))[:, None]
     # As in a key frame, the depths cannot all grow together: that is the unit of length.
     depth_covariance = (RELIEF_M / HEIGHT_M) ** 2 * (np.eye(count) - 0.98 / count)
-    covariance = np.pad(depth_covariance, (2, 0))
-    covariance[:2, :2] = LENS_SIGMA**2 * np.eye(2)
+    covariance = np.pad(depth_covariance, (3, 0))
+    covariance[:3, :3] = LENS_SIGMA**2 * np.eye(3)
     log_depths = np.log(level_depths / focal_scale)
-    known = Structure(stated_tangents(points), log_depths, np.zeros(2), covariance)
+    known = Structure(stated_tangents(points), log_depths, np.zeros(3), covariance)
 
     step = Step(travel_m * ned_from_key[0], rotation_from_angles(0.5, -0.5, pan_deg))
     guess = Step(
@@ -61,7 +71,10 @@ def views(seed, pitch_deg=-45, pan_deg=1.0, focal_scale=1.0, distortion=0.0, cou
         step.key_from_camera @ rotation_from_vector(rng.normal(0, TURN_SIGMA_RAD, 3)),
     )
     seen = step.seen(points)
-    return Views(known, rng.normal(stated_tangents(seen), NOISE_PX / FOCAL_PX), guess, step, seen)
+    rates_rps = np.array([0.0, 0.0, 0.6 if readout_s else 0.0])
+    turned_by_row = Rotation.from_rotvec(readout_s * seen[:, 2:] / seen[:, :1] * rates_rps)
+    tangents = rng.normal(stated_tangents(turned_by_row.inv().apply(seen)), NOISE_PX / FOCAL_PX)
+    return Views(known, tangents, guess, step, seen, rates_rps)
 
 
 def step_error(made, solved):
@@ -112,13 +125,35 @@ def test_a_pan_shows_the_lens(focal_scale, distortion):
     solved = made.solve()
     lens, covariance = solved.structure.lens, solved.structure.covariance[:2, :2]
     assert worst_sigma(covariance) < 0.6 * LENS_SIGMA
-    assert nees(lens - [np.log(focal_scale), distortion], covariance) < 4
+    assert nees(lens[:2] - [np.log(focal_scale), distortion], covariance) < 4
     assert nees(step_error(made, solved), solved.covariance) < 4
+
+
+@pytest.mark.parametrize("readout_s", [0.03, -0.02])
+def test_a_pan_shows_a_rolling_shutter_and_it_does_not_bias_the_step(readout_s):
+    made = views(0, pan_deg=12, readout_s=readout_s)
+    solved = made.solve()
+    assert solved.structure.lens[2] == pytest.approx(readout_s, abs=0.004)
+    assert nees(step_error(made, solved), solved.covariance) < 4
+
+
+def test_new_corners_cannot_outvote_the_triangulated_ones_on_the_scale():
+    made = views(0, pitch_deg=-90)
+    # These were triangulated, and the guess and the others fit a travel of half the true one.
+    log_depths = made.known.log_depths - np.log(2)
+    log_depths[:12] = np.log(
+        made.step.travel[0] + (made.points @ made.step.key_from_camera[0])[:12]
+    )
+    variances = np.repeat([LENS_SIGMA**2, 1e-4, 0.01], [3, 12, 88])
+    known = replace(made.known, log_depths=log_depths, covariance=np.diag(variances))
+    guess = replace(made.guess, travel=made.step.travel / 2)
+    solved = replace(made, known=known, guess=guess).solve()
+    assert solved is None or solved.step.travel == pytest.approx(made.step.travel, abs=0.5)
 
 
 def test_straight_flight_at_nadir_leaves_the_lens_as_it_was():
     solved = views(0, pitch_deg=-90, focal_scale=1.03, distortion=0.03).solve()
-    assert solved.structure.lens == pytest.approx([0, 0])
+    assert solved.structure.lens == pytest.approx([0, 0, 0])
     assert solved.structure.covariance[:2, :2] == pytest.approx(LENS_SIGMA**2 * np.eye(2))
 
 

@@ -40,7 +40,7 @@ def state(rng, pitch_deg):
     values[at.KEY_PLACE] = rng.normal(values[at.PLACE], 4)
     values[[at.SCALE, at.GROUND]] = 0.3, 7
     pivot_ne_m = values[at.POSITION] + 100 * attitude[:2, 0] / attitude[2, 0]
-    return State(attitude, key, pivot_ne_m, 93, lens=Lens(0.03, 0.02, 0, 1), values=values)
+    return State(attitude, key, pivot_ne_m, 93, lens=Lens(0.03, 0.02, 0, 0, 1), values=values)
 
 
 def numerical(function, size):
@@ -91,16 +91,18 @@ def test_the_change_between_two_poses_undoes_a_change(state, rng):
 
 @pytest.mark.parametrize("distortion", [0.0, -0.03])
 def test_project(rng, distortion):
-    lens = np.array([0.04, distortion])
-    known = bundle.Structure(rays(rng)[:, 1:], rng.normal(4.6, 0.1, 12), lens, np.eye(14))
+    lens, (key_rps, rates_rps) = np.array([0.04, distortion, 0.0]), rng.normal(0, 0.3, (2, 3))
+    known = bundle.Structure(rays(rng)[:, 1:], rng.normal(4.6, 0.1, 12), lens, np.eye(15), key_rps)
     step = bundle.Step(rng.normal(0, 5, 3), rotation_from_vector(rng.normal(0, 0.05, 3)))
 
     def projected(change):
         # A corner depends on its own depth alone, so one change of them all gives that column.
-        return bundle.project(*bundle.changed(known, step, np.pad(change, (0, 11), "edge")))[0]
+        moved = bundle.changed(known, step, np.pad(change, (0, 11), "edge"))
+        return bundle.project(*moved, rates_rps)[0]
 
     # Three rounds invert the distortion nearly, and the Jacobian is of the exact inverse.
-    assert bundle.project(known, step)[1] == pytest.approx(numerical(projected, 9), abs=1e-4)
+    jacobian = bundle.project(known, step, rates_rps)[1]
+    assert jacobian == pytest.approx(numerical(projected, 10), abs=1e-4)
 
 
 def test_in_metres(state, rng):

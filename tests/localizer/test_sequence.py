@@ -8,7 +8,7 @@ import pytest
 from onloc_edge.localizer.verdict import Gate, Status
 from onloc_edge.simulation.sensors import PERFECT_SENSORS, SensorErrors
 from tests.hard_cases import HARD_CONDITIONS
-from tests.localizer.world import START_NE_M, error_m, fly, locate, town, velocity_error_mps
+from tests.localizer.world import CAMERA, START_NE_M, error_m, fly, locate, town, velocity_error_mps
 
 
 @pytest.fixture(scope="module")
@@ -48,6 +48,14 @@ def test_a_reversed_compass_never_reverses_the_velocity_of_a_fix(localizer_on):
     verdicts = locate(localizer, shots[1:])
     assert set(statuses(verdicts)) == {Status.FIX}
     assert max(map(velocity_error_mps, verdicts, shots[1:])) < 1.5
+
+
+def test_distortion_that_the_lens_file_lacks_is_learnt_in_level_flight_at_nadir(localizer_on):
+    barrel = replace(CAMERA, distortion=(-0.06, 0, 0, 0, 0))
+    shots = fly(36, camera=barrel, off_nadir_deg=0, rate_hz=1, errors=PERFECT_SENSORS)
+    verdicts = locate(localizer_on(), shots)
+    assert max(map(error_m, verdicts[-10:], shots[-10:])) < 1.0
+    assert np.mean(list(map(velocity_error_mps, verdicts[-10:], shots[-10:]))) < 0.15
 
 
 def test_velocity_needs_no_map_and_survives_a_large_step(localizer_on):

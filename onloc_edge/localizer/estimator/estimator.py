@@ -196,9 +196,13 @@ class Estimator:
         placing.lay_on(self.state, None)
 
     def _see_lens(self, lens: Lens) -> None:
-        """Take the measurement that moved odometry's focal scale since its last key frame."""
+        """Take what odometry has learnt of the focal scale, and shed the distortion it took."""
         before, self.state.lens = self.state.lens, lens
-        if before is None or lens.key_focal_variance >= _LEAST_NEWS * before.key_focal_variance:
+        if before is None:
+            return
+        given = lens.given_distortion - before.given_distortion
+        self.state.values[at.BEND] -= given / travel.DISTORTION_PER_BEND
+        if lens.key_focal_variance >= _LEAST_NEWS * before.key_focal_variance:
             return
         gain = 1 - lens.key_focal_variance / before.key_focal_variance
         measured = before.key_log_focal + (lens.key_log_focal - before.key_log_focal) / gain

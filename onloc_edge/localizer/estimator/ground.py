@@ -8,7 +8,8 @@ import numpy as np
 from onloc_edge.localizer import measurement
 from onloc_edge.localizer.estimator import state as at
 from onloc_edge.localizer.estimator.state import State
-from onloc_edge.localizer.estimator.travel import in_metres
+from onloc_edge.localizer.estimator.travel import DISTORTION_PER_BEND, in_metres
+from onloc_edge.localizer.odometry.bundle import TRIANGULATED_SIGMA
 from onloc_edge.localizer.odometry.motion import Motion
 from onloc_edge.localizer.pose import Pose
 
@@ -21,10 +22,8 @@ _MEMORY_UNMAPPED_M, _MEMORY_MAPPED_M = 2000.0, 300.0
 # Leaning roofs, shadows and rebuilding misplace a whole view: by a share of the camera's height,
 # by a turn in radians, by a false focal scale, and by a stretch.
 _VIEW_SHIFT_SHARE, _VIEW_TURN_RAD, _VIEW_FOCAL, _VIEW_STRETCH = 0.008, 0.004, 0.01, 0.007
-# Odometry's false turn is twice the distortion that it has not learnt.
-_DISTORTION_PER_BEND = 0.5
-# Corners whose depth is known to this share count as triangulated, if there are so many of them.
-_TRIANGULATED_SIGMA, _MIN_TRIANGULATED = 0.04, 12
+# Fewer triangulated corners than this need not include any on the ground.
+_MIN_TRIANGULATED = 12
 # The ground is the level that the lowest quarter of the corners reach. Those within this share of
 # the height of it lie on it.
 _GROUND_PERCENTILE, _ON_GROUND_SHARE = 25, 0.025
@@ -48,7 +47,7 @@ def true_pose(state: State) -> Pose:
         state.pivot_ne_m,
         tuple(values[at.SLOPE]),
         math.exp(values[at.FOCAL]),
-        (state.lens.distortion if state.lens else 0.0) + _DISTORTION_PER_BEND * values[at.BEND],
+        (state.lens.distortion if state.lens else 0.0) + DISTORTION_PER_BEND * values[at.BEND],
     )
 
 
@@ -128,7 +127,7 @@ def corner_share(state: State, motion: Motion) -> float:
 
 def see_surface(state: State, motion: Motion, new_share: float) -> None:
     """The lowest corners lie on the ground, which ties odometry's scale to the height."""
-    points = motion.points[motion.depth_sigmas < _TRIANGULATED_SIGMA]
+    points = motion.points[motion.depth_sigmas < TRIANGULATED_SIGMA]
     if len(points) < _MIN_TRIANGULATED:
         return
     heights_m, _, from_pivot_m = heights_over_ground(state, points)

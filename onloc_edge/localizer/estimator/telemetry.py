@@ -13,11 +13,12 @@ from onloc_edge.geometry.attitude import (
 )
 from onloc_edge.localizer.estimator import state as at
 from onloc_edge.localizer.estimator.state import State
+from onloc_edge.localizer.estimator.travel import DISTORTION_PER_BEND
 from onloc_edge.localizer.odometry.motion import Expectation
 from onloc_edge.localizer.sensors import Reading, sensed_rate_dps
 
 # A stated sigma is split into these shares: what stays, what wanders, and what is new each frame.
-_TILT_SHARES, _YAW_SHARES = (0.55, 0.8, 0.2), (0.6, 0.7, 0.35)
+_TILT_SHARES, _YAW_SHARES = (0.69, 0.69, 0.2), (0.6, 0.7, 0.35)
 # An attitude filter's error wanders over about this time, and so does a barometer's in gusts.
 _WANDER_S = 10.0
 _BAROMETER_SIGMA_M, _BAROMETER_NOISE_M = 2.0, 0.2
@@ -123,4 +124,6 @@ def expect(
         math.radians(_TILT_SHARES[1] * now.tilt_sigma_deg),
         _WANDER_S,
         math.radians(math.hypot(_TILT_SHARES[2] * now.tilt_sigma_deg, late_deg)),
+        np.array([np.zeros(3) if each is None else each for each in rates_rps]),
+        DISTORTION_PER_BEND * state.values[at.BEND],
     )

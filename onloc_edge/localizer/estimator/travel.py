@@ -19,8 +19,10 @@ _SOLVER_SIGMA_FACTOR = 1.5
 _TRAVEL_SHARE, _TURN_SHARE, _BEND_RAD, _SCALE_DRIFT = 0.01, 0.01, 0.004, 0.02
 # On real frames, a velocity is no better than this share of the speed, nor than this.
 _SPEED_SHARE, _LEAST_SIGMA_MPS = 0.02, 0.1
-# A distortion of 1.5 % bends the course by this, and a lens keeps it for this many depths flown.
-BEND_SIGMA_RAD, _BEND_MEMORY = 0.03, 30.0
+# A distortion of 2.5 % bends the course by this, and a lens keeps it for this many depths flown.
+BEND_SIGMA_RAD, _BEND_MEMORY = 0.05, 100.0
+# Odometry's false turn is twice the distortion that it has not learnt.
+DISTORTION_PER_BEND = 0.5
 # Before they are triangulated, the corners stand this far above the ground on the whole: crowns
 # and roofs. Lower down there are no woods, and it is a share of the height.
 _CANOPY_SIGMA_M, _CANOPY_SIGMA_SHARES = 9.0, (0.03, 0.25)

@@ -1,7 +1,7 @@
 """Two views of the same corners: the travel and turn, their depths, and the lens's errors."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -9,8 +9,8 @@ from onloc_edge.geometry.attitude import rotation_from_vector, skew
 
 # Twice the equations that a motion and a lens need, after each corner's own depth.
 MIN_TRACKS = 15
-# The tracker's error on sharp frames, and the most that real ground ever gives.
-_LEAST_NOISE_PX, _MAX_NOISE_PX = 0.12, 0.9
+# The tracker's error on sharp frames, and the most that walls and roofs close below ever give.
+_LEAST_NOISE_PX, _MAX_NOISE_PX = 0.12, 1.6
 # The noise is taken from the residuals, and may shrink by this factor in each round.
 _ANNEALING = 0.35
 _MAX_ROUNDS = 12
@@ -19,6 +19,8 @@ _SETTLED_NOISE_SHARE, _SETTLED_SIGMAS = 0.03, 2.0
 _LOSS_SIGMAS, _INLIER_SIGMAS = 2.0, 3.5
 # Noise, water and cloud give flow that no single motion explains.
 _MIN_INLIER_SHARE = 0.4
+# A corner whose depth is known to this share counts as triangulated.
+TRIANGULATED_SIGMA = 0.04
 # The linearisation holds for steps of log depth up to about this.
 _MAX_DEPTH_STEP = 0.4
 # Travel has a prior only to keep the equations solvable; this is in depths of the scene.
@@ -26,8 +28,8 @@ _FREE_TRAVEL_SIGMA = 1.0
 # The lens shows in a pan of this much, or in this much travel at these angles to its axis.
 _REVEALING_PAN_RAD, _REVEALING_PARALLAX, _REVEALING_TRAVEL_DEG = math.radians(5), 0.02, (20, 60)
 
-# The unknowns: travel, turn, the lens's two errors, and then the depths.
-LENS_SIZE = 2
+# The unknowns: travel, turn, the lens's three errors, and then the depths.
+LENS_SIZE = 3
 _STEP_SIZE, _SHARED_SIZE = 6, 6 + LENS_SIZE
 
 
@@ -35,19 +37,22 @@ _STEP_SIZE, _SHARED_SIZE = 6, 6 + LENS_SIZE
 class Structure:
     """N corners at (N, 2) `tangents`, right and down, as the stated lens gives them.
 
-    `lens` is the logarithm of the focal scale, and a radial distortion. `covariance` is of those
-    two and then the N `log_depths`, with no part that scales all the depths together.
+    `lens` is the logarithm of the focal scale, a radial distortion, and the seconds that a rolling
+    shutter takes for a unit of tangent. `covariance` is of those three and then the N `log_depths`,
+    with no part that scales all the depths together. The camera turned at (3,) `rates_rps`.
     """
 
     tangents: np.ndarray
     log_depths: np.ndarray
     lens: np.ndarray
     covariance: np.ndarray
+    rates_rps: np.ndarray = field(default_factory=lambda: np.zeros(3))
 
     @property
     def points(self) -> np.ndarray:
         """(N, 3) on the camera's axes, in the odometry's own unit of length."""
-        return true_rays(self.tangents, self.lens) * np.exp(self.log_depths)[:, None]
+        in_rows = true_rays(self.tangents, self.lens) * np.exp(self.log_depths)[:, None]
+        return in_rows + self.lens[2] * _swept(in_rows, self.rates_rps)
 
     @property
     def depth_variances(self) -> np.ndarray:
@@ -57,8 +62,11 @@ class Structure:
     def chosen(self, which: np.ndarray) -> "Structure":
         """The corners of an (N,) mask."""
         kept = np.append([True] * LENS_SIZE, which)
-        return Structure(
-            self.tangents[which], self.log_depths[which], self.lens, self.covariance[kept][:, kept]
+        return replace(
+            self,
+            tangents=self.tangents[which],
+            log_depths=self.log_depths[which],
+            covariance=self.covariance[kept][:, kept],
         )
 
 
@@ -89,6 +97,7 @@ class Bundle:
     step: Step
     covariance: np.ndarray
     structure: Structure
+    shows_distortion: bool
 
 
 def true_rays(tangents: np.ndarray, lens: np.ndarray) -> np.ndarray:
@@ -97,13 +106,21 @@ def true_rays(tangents: np.ndarray, lens: np.ndarray) -> np.ndarray:
     return np.column_stack([np.full(len(tangents), math.exp(lens[0])), tangents * gains])
 
 
-def project(known: Structure, step: Step) -> tuple[np.ndarray, np.ndarray]:
+def _swept(points: np.ndarray, rates_rps: np.ndarray) -> np.ndarray:
+    """How far the camera's turn moves (N, 3) points by their own row's time, for a unit readout."""
+    rows = np.clip(points[:, 2:] / np.maximum(points[:, :1], 1e-9), -2, 2)
+    return rows * (points @ skew(rates_rps).T)
+
+
+def project(known: Structure, step: Step, rates_rps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each corner's log depth and stated tangents in the new frame, (N, 3), with the Jacobian.
 
-    That is (N, 3, 9), by the travel, the turn, the lens and the corner's own log depth.
+    That is (N, 3, 10), by the travel, the turn, the lens and the corner's own log depth.
     """
     points_key, focal_scale, distortion = known.points, math.exp(known.lens[0]), known.lens[1]
     points = step.seen(points_key)
+    swept = _swept(points, rates_rps)
+    points -= known.lens[2] * swept
     # A point behind the camera is an outlier, and needs only to stay finite.
     forward = np.maximum(points[:, :1], 1e-2 * points_key[:, :1])
     tangents = ideal = np.clip(focal_scale * points[:, 1:] / forward, -2, 2)
@@ -114,10 +131,9 @@ def project(known: Structure, step: Step) -> tuple[np.ndarray, np.ndarray]:
     moves[:, :, :3], moves[:, :, 3:6] = -step.key_from_camera.T, skew(points)
     moves[:, :, 6] = points_key[:, :1] * step.key_from_camera[0]
     bulge = known.tangents * ((known.tangents**2).sum(axis=1) * np.exp(known.log_depths))[:, None]
-    moves[:, :, 7], moves[:, :, 8] = (
-        bulge @ step.key_from_camera[1:],
-        points_key @ step.key_from_camera,
-    )
+    moves[:, :, 7] = bulge @ step.key_from_camera[1:]
+    moves[:, :, 8] = _swept(points_key, known.rates_rps) @ step.key_from_camera - swept
+    moves[:, :, 9] = points_key @ step.key_from_camera
     jacobian = moves / forward[..., None]
     jacobian[:, 0, 6] -= 1
     jacobian[:, 1:] = focal_scale * jacobian[:, 1:] - ideal[..., None] * jacobian[:, :1]
@@ -132,7 +148,8 @@ def project(known: Structure, step: Step) -> tuple[np.ndarray, np.ndarray]:
 
 def changed(known: Structure, step: Step, change: np.ndarray) -> tuple[Structure, Step]:
     """After a change of the unknowns."""
-    lens, log_depths = known.lens + change[6:8], known.log_depths + change[_SHARED_SIZE:]
+    lens = known.lens + change[_STEP_SIZE:_SHARED_SIZE]
+    log_depths = known.log_depths + change[_SHARED_SIZE:]
     turned = step.key_from_camera @ rotation_from_vector(change[3:6])
     return replace(known, lens=lens, log_depths=log_depths), Step(step.travel + change[:3], turned)
 
@@ -143,12 +160,13 @@ def adjust(
     guess: Step,
     turn_covariance: np.ndarray,
     focal_px: float,
-    sensed_turn_rad: np.ndarray | float = 0.0,
+    sensed_turn_rad: np.ndarray,
+    rates_rps: np.ndarray,
 ) -> Bundle | None:
     """Fit a step, the lens and the depths to the (N, 2) tangents that now show the `known` corners.
 
     The attitude's prior lies `sensed_turn_rad` from the guess, with a (3, 3) covariance, both on
-    the camera's axes.
+    the camera's axes, as are its (3,) `rates_rps`.
     """
     count, shared = len(tangents), _SHARED_SIZE
     if count < MIN_TRACKS:
@@ -162,7 +180,7 @@ def adjust(
     is_last = False
     for _ in range(_MAX_ROUNDS):
         solved, step = changed(known, guess, change)
-        expected, jacobian = project(solved, step)
+        expected, jacobian = project(solved, step, rates_rps)
         jacobian[..., _STEP_SIZE:shared] *= _reveals_lens(step, depth)
         if is_last and not _reveals_lens(step, depth)[0]:
             # At the prior depths: at the fitted ones, a longer travel would excuse their changes.
@@ -194,29 +212,31 @@ def adjust(
         is_last = is_settled and bool(move @ information @ move < _SETTLED_SIGMAS**2)
 
     inliers = squares <= _INLIER_SIGMAS**2
-    if noise_px > _MAX_NOISE_PX or inliers.sum() < max(MIN_TRACKS, _MIN_INLIER_SHARE * count):
+    # The triangulated corners hold the scale, so the others must not outvote them.
+    voters = inliers, inliers[known.depth_variances < TRIANGULATED_SIGMA**2]
+    is_agreed = all(each.sum() >= _MIN_INLIER_SHARE * len(each) for each in voters)
+    if noise_px > _MAX_NOISE_PX or inliers.sum() < MIN_TRACKS or not is_agreed:
         return None
     solved, step = changed(known, guess, change)
-    covariance, (expected, jacobian) = np.linalg.inv(information), project(solved, step)
+    covariance, (expected, jacobian) = np.linalg.inv(information), project(solved, step, rates_rps)
     jacobian[..., _STEP_SIZE:shared] *= _reveals_lens(step, depth)
     by_depth = np.column_stack([jacobian[:, 0, :-1], np.diag(jacobian[:, 0, -1])])[inliers]
     carry = np.vstack([np.eye(shared + count)[_STEP_SIZE:shared], by_depth])
-    seen = Structure(
-        tangents[inliers], expected[inliers, 0], solved.lens, carry @ covariance @ carry.T
-    )
-    return Bundle(step, covariance[:_STEP_SIZE, :_STEP_SIZE], seen)
+    carried = carry @ covariance @ carry.T
+    seen = Structure(tangents[inliers], expected[inliers, 0], solved.lens, carried, rates_rps)
+    return Bundle(step, covariance[:_STEP_SIZE, :_STEP_SIZE], seen, _reveals_lens(step, depth)[1])
 
 
 def _reveals_lens(step: Step, depth: float) -> list[bool]:
-    """Whether a step tells of the focal scale and of the distortion. What it cannot is held still.
+    """Whether a step tells of each of the lens's errors. What it cannot tell is held still.
 
-    Travel never shows the first. Along or across the axis, it trades the second for curved ground.
+    Travel never shows the focal scale. Along or across the axis, it trades distortion for hills.
     """
     has_panned = math.acos(min(step.key_from_camera[0, 0], 1.0)) > _REVEALING_PAN_RAD
     off_axis_deg = math.degrees(math.atan2(math.hypot(*step.travel[1:]), abs(step.travel[0])))
     is_oblique = _REVEALING_TRAVEL_DEG[0] < off_axis_deg < _REVEALING_TRAVEL_DEG[1]
     has_travelled = np.linalg.norm(step.travel) > _REVEALING_PARALLAX * depth
-    return [has_panned, has_panned or bool(is_oblique and has_travelled)]
+    return [has_panned, has_panned or bool(is_oblique and has_travelled), has_panned]
 
 
 def _noise_px(misses_px: np.ndarray, parallax_px: np.ndarray) -> float:

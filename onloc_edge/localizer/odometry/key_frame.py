@@ -23,6 +23,8 @@ from onloc_edge.localizer.odometry.motion import SensedTurn
 
 # Trees and roofs stand about this far off the ground; near the ground, a share of the height.
 _RELIEF_SIGMA_M, _RELIEF_SIGMA_SHARES = 12.0, (0.08, 0.25)
+# New corners may lie on roofs where the kept ones lie on the ground, and share this much variance.
+_SHARED_RELIEF = 0.1
 # How far ground that has not been triangulated may slope, together with the error of the tilt.
 _SLOPE_SIGMA = 0.06
 # A tracked corner creeps over its object, which changes its depth by this share at each key frame.
@@ -30,8 +32,8 @@ _CREEP_SIGMA = 0.004
 # In a climb, ground that tilts and a camera that turns look alike. So the corners' tilt is then
 # not taken as settled, and the sensors get a say.
 _TILT_CREEP_SIGMA = 0.03
-# The lens's errors are never taken as settled, since two numbers do not describe a real lens.
-_LENS_CREEP_SIGMAS = (0.0005, 0.0005)
+# The lens's errors are never taken as settled, since three numbers do not describe a real lens.
+_LENS_CREEP_SIGMAS = (0.0005, 0.0005, 0.0005)
 # What is left of the uncertainty of scale, which keeps the covariance invertible.
 _KEPT_SCALE_SHARE = 0.02
 # Matched features agree with one motion of level ground to this share of the height.
@@ -73,15 +75,17 @@ class KeyFrame:
         added = _tangents(
             preview, new_corners(preview, down_camera, _pixels(preview, tracked.tangents))
         )
-        added_ned = true_rays(added, tracked.lens) @ ned_from_key.T
+        tangents = np.vstack([tracked.tangents, added])
+        rays_ned = true_rays(tangents, tracked.lens) @ ned_from_key.T
+        added_ned = rays_ned[kept:]
         unit_ne = added_ned[:, :2] / added_ned[:, 2:]
         unit_ne -= unit_ne.sum(axis=0) / max(len(unit_ne), 1)
         relief = np.clip(_RELIEF_SIGMA_M / height_m, *_RELIEF_SIGMA_SHARES)
         covariance = block_diag(
             tracked.covariance + np.diag(np.square([*_LENS_CREEP_SIGMAS, *[_CREEP_SIGMA] * kept])),
-            relief**2 * np.eye(len(added)) + _SLOPE_SIGMA**2 * unit_ne @ unit_ne.T,
+            relief**2 * (np.eye(len(added)) + _SHARED_RELIEF)
+            + _SLOPE_SIGMA**2 * unit_ne @ unit_ne.T,
         )
-        rays_ned = true_rays(np.vstack([tracked.tangents, added]), tracked.lens) @ ned_from_key.T
         tilting = rays_ned[:, :2] / np.maximum(rays_ned[:, 2:], _MIN_FEATURE_DESCENT)
         tilting -= tilting.sum(axis=0) / max(len(tilting), 1)
         climb_share = travel @ down_camera / max(np.linalg.norm(travel), 1e-9)
@@ -94,9 +98,7 @@ class KeyFrame:
         )
         covariance -= (1 - _KEPT_SCALE_SHARE) * scale_variance * np.outer(scaling, scaling)
         log_depths = np.append(tracked.log_depths, np.log(drop / added_ned[:, 2]))
-        structure = Structure(
-            np.vstack([tracked.tangents, added]), log_depths, tracked.lens, covariance
-        )
+        structure = Structure(tangents, log_depths, tracked.lens, covariance, tracked.rates_rps)
         return cls(preview, structure, ned_from_key, drop, float(scale_variance))
 
     def track(self, preview: Preview, guess: Step, sensed: SensedTurn) -> Bundle | None:
@@ -104,18 +106,25 @@ class KeyFrame:
         camera, known = preview.camera, self.structure
         if len(known.tangents) < MIN_TRACKS:
             return None
-        fx_px, fy_px = np.exp(known.lens[0]) * np.array([camera.fx_px, camera.fy_px])
-        pixel_from_ray = np.array([[camera.cx_px, fx_px, 0], [camera.cy_px, 0, fy_px], [1, 0, 0]])
+        pixel_from_ray = camera.pixel_from_ray(np.exp(known.lens[0]))
         across_ground = np.eye(3) - np.outer(guess.travel, self.ned_from_key[2] / self.drop)
         homography = (
             pixel_from_ray @ guess.key_from_camera.T @ across_ground @ np.linalg.inv(pixel_from_ray)
         )
         key_xy = _pixels(preview, known.tangents)
-        expected_xy = _pixels(preview, project(known, guess)[0][:, 1:])
+        expected_xy = _pixels(preview, project(known, guess, sensed.rates_rps)[0][:, 1:])
         seen_xy, found = track_corners(self.preview, key_xy, preview, homography, expected_xy)
         tangents = _tangents(preview, seen_xy[found])
         turn_rad, covariance = sensed.prior(guess.key_from_camera)
-        return adjust(known.chosen(found), tangents, guess, covariance, camera.fx_px, turn_rad)
+        return adjust(
+            known.chosen(found),
+            tangents,
+            guess,
+            covariance,
+            camera.fx_px,
+            turn_rad,
+            sensed.rates_rps,
+        )
 
     def guess_from_features(self, preview: Preview, key_from_camera: np.ndarray) -> Step | None:
         """A rough step that needs only the attitude's tilt to be right."""

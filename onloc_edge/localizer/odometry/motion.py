@@ -14,6 +14,8 @@ class Expectation:
 
     `downs`, (2, 3), is gravity on the last camera's axes and on this one's, by the sensors alone.
     Their error has a part that wanders over `wander_s`, and a part that is new in each frame.
+    `rates_rps`, (2, 3), is the gyro's reading at those two frames, and nil where there is none.
+    `distortion_error` is what the estimate says that odometry's distortion still lacks.
     """
 
     ned_from_last: np.ndarray
@@ -25,6 +27,8 @@ class Expectation:
     wander_rad: float
     wander_s: float
     noise_rad: float
+    rates_rps: np.ndarray
+    distortion_error: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,13 +39,20 @@ class SensedTurn:
     down_camera: np.ndarray
     tilt_sigma_rad: float
     yaw_sigma_rad: float
+    rates_rps: np.ndarray
 
     @classmethod
     def since(cls, down_key: np.ndarray, age_s: float, expected: Expectation) -> "SensedTurn":
         """For a key frame of this age."""
         wandered = -math.expm1(-age_s / expected.wander_s) * expected.wander_rad**2
         tilt_sigma_rad = math.sqrt(2 * (wandered + expected.noise_rad**2))
-        return cls(down_key, expected.downs[1], tilt_sigma_rad, expected.yaw_sigma_rad)
+        return cls(
+            down_key,
+            expected.downs[1],
+            tilt_sigma_rad,
+            expected.yaw_sigma_rad,
+            expected.rates_rps[1],
+        )
 
     def prior(self, key_from_camera: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The (3,) turn from a guess to the sensed tilt, and its covariance."""
@@ -65,11 +76,13 @@ class MeanVelocity:
 class Lens:
     """The logarithm of the focal scale and the radial distortion that a frame was solved with.
 
+    `given_distortion` is the part of it that was taken over from the estimate.
     The key frame's focal scale and its variance hold each earlier frame's evidence just once.
     """
 
     log_focal: float
     distortion: float
+    given_distortion: float
     key_log_focal: float
     key_focal_variance: float
 

@@ -27,6 +27,8 @@ _FEATURE_TURN_SIGMA_RAD = math.radians(5.0)
 
 # A lens file that was not calibrated is this far out. Even a corrected video keeps some distortion.
 _FOCAL_SIGMA, _DISTORTION_SIGMA = 0.02, 0.02
+# A rolling shutter takes up to a frame's time over the picture, downwards or upwards.
+_READOUT_SIGMA_S = 0.025
 
 # Travel of this share of the height tells a roof from the ground.
 _STEREO_PARALLAX = 0.05
@@ -47,7 +49,7 @@ class VisualOdometry:
     """Call `measure` on each frame in turn. A hover keeps its key frame, and so does not drift."""
 
     def __init__(self, focal_sigma: float = 0.0) -> None:
-        sigmas = [max(focal_sigma, _FOCAL_SIGMA), _DISTORTION_SIGMA]
+        sigmas = [max(focal_sigma, _FOCAL_SIGMA), _DISTORTION_SIGMA, _READOUT_SIGMA_S]
         # What is known of the lens alone, which outlasts every corner.
         self._lens = Structure(
             np.empty((0, 2)), np.empty(0), np.zeros(LENS_SIZE), np.diag(np.square(sigmas))
@@ -63,6 +65,7 @@ class VisualOdometry:
         self._bundle: Bundle | None = None
         self._visits: deque[_Visit] = deque()
         self._velocity_camera = np.zeros(3)
+        self._distortion_given = 0.0
         self.tracked = 0
 
     def start(self, time_s: float, preview: Preview) -> None:
@@ -106,7 +109,7 @@ class VisualOdometry:
         if bundle is None:
             return None
         self.tracked = len(bundle.structure.tangents)
-        log_focal, distortion = bundle.structure.lens
+        log_focal, distortion, _ = bundle.structure.lens
         before = _AT_KEY if is_key_new or last is None else last.step
         turn_rad = vector_between_rad(before.key_from_camera, bundle.step.key_from_camera)
         return Motion(
@@ -116,7 +119,13 @@ class VisualOdometry:
             math.degrees(np.linalg.norm(turn_rad)) / (time_s - self._time_s),
             bundle.structure.points,
             np.sqrt(bundle.structure.depth_variances),
-            Lens(log_focal, distortion, self._lens.lens[0], self._lens.covariance[0, 0]),
+            Lens(
+                log_focal,
+                distortion,
+                self._distortion_given,
+                self._lens.lens[0],
+                self._lens.covariance[0, 0],
+            ),
             is_key_new,
             key.scale_variance,
             expected.last_height_m if last is None else None,
@@ -127,7 +136,13 @@ class VisualOdometry:
         last = self._bundle
         self._key_s, self._key_down = self._time_s, expected.downs[0]
         self._key_before = (self._key.preview, last.step) if self._key and last else None
-        tracked = last.structure if last else self._lens
+        tracked = last.structure if last else replace(self._lens, rates_rps=expected.rates_rps[0])
+        if last and not last.shows_distortion:
+            # It then passes for curved ground, and only the estimate can tell the two apart.
+            tracked = replace(
+                tracked, lens=tracked.lens + np.array([0, expected.distortion_error, 0])
+            )
+            self._distortion_given += expected.distortion_error
         self._lens = tracked.chosen(np.zeros(len(tracked.tangents), bool))
         step = last.step if last else _AT_KEY
         key = KeyFrame.of(

@@ -54,9 +54,7 @@ def find_obstacles(
         preview.camera.width_px // _SHRINK, preview.camera.height_px // _SHRINK
     )
     size = camera.width_px, camera.height_px
-    pixel_from_ray = np.array(
-        [[camera.cx_px, camera.fx_px, 0], [camera.cy_px, 0, camera.fy_px], [1, 0, 0]]
-    )
+    pixel_from_ray = camera.pixel_from_ray()
     ray_from_pixel = np.linalg.inv(pixel_from_ray)
     pixels_xy = np.dstack(np.meshgrid(*map(np.arange, size))).astype(float)
     rays = np.dstack([pixels_xy, np.ones(size[::-1])]) @ ray_from_pixel.T
