@@ -97,7 +97,6 @@ class Bundle:
     step: Step
     covariance: np.ndarray
     structure: Structure
-    shows_distortion: bool
 
 
 def true_rays(tangents: np.ndarray, lens: np.ndarray) -> np.ndarray:
@@ -224,7 +223,7 @@ def adjust(
     carry = np.vstack([np.eye(shared + count)[_STEP_SIZE:shared], by_depth])
     carried = carry @ covariance @ carry.T
     seen = Structure(tangents[inliers], expected[inliers, 0], solved.lens, carried, rates_rps)
-    return Bundle(step, covariance[:_STEP_SIZE, :_STEP_SIZE], seen, _reveals_lens(step, depth)[1])
+    return Bundle(step, covariance[:_STEP_SIZE, :_STEP_SIZE], seen)
 
 
 def _reveals_lens(step: Step, depth: float) -> list[bool]:
@@ -233,10 +232,21 @@ def _reveals_lens(step: Step, depth: float) -> list[bool]:
     Travel never shows the focal scale. Along or across the axis, it trades distortion for hills.
     """
     has_panned = math.acos(min(step.key_from_camera[0, 0], 1.0)) > _REVEALING_PAN_RAD
-    off_axis_deg = math.degrees(math.atan2(math.hypot(*step.travel[1:]), abs(step.travel[0])))
-    is_oblique = _REVEALING_TRAVEL_DEG[0] < off_axis_deg < _REVEALING_TRAVEL_DEG[1]
-    has_travelled = np.linalg.norm(step.travel) > _REVEALING_PARALLAX * depth
-    return [has_panned, has_panned or bool(is_oblique and has_travelled), has_panned]
+    is_oblique = _REVEALING_TRAVEL_DEG[0] < _off_axis_deg(step, depth) < _REVEALING_TRAVEL_DEG[1]
+    return [has_panned, has_panned or is_oblique, has_panned]
+
+
+def hides_distortion(bundle: Bundle) -> bool:
+    """Whether the travel lay across the camera's axis, where distortion passes for hills."""
+    step, depth = bundle.step, math.exp(np.median(bundle.structure.log_depths))
+    return _off_axis_deg(step, depth) > _REVEALING_TRAVEL_DEG[1]
+
+
+def _off_axis_deg(step: Step, depth: float) -> float:
+    """The angle between the travel and the camera's axis; nil for too little travel."""
+    if np.linalg.norm(step.travel) <= _REVEALING_PARALLAX * depth:
+        return 0.0
+    return math.degrees(math.atan2(math.hypot(*step.travel[1:]), abs(step.travel[0])))
 
 
 def _noise_px(misses_px: np.ndarray, parallax_px: np.ndarray) -> float:

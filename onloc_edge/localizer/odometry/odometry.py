@@ -8,7 +8,13 @@ import numpy as np
 
 from onloc_edge.geometry.attitude import rotation_from_vector, vector_between_rad
 from onloc_edge.localizer.frontend.preview import Preview
-from onloc_edge.localizer.odometry.bundle import LENS_SIZE, Bundle, Step, Structure
+from onloc_edge.localizer.odometry.bundle import (
+    LENS_SIZE,
+    Bundle,
+    Step,
+    Structure,
+    hides_distortion,
+)
 from onloc_edge.localizer.odometry.key_frame import KeyFrame
 from onloc_edge.localizer.odometry.motion import Expectation, Lens, MeanVelocity, Motion, SensedTurn
 from onloc_edge.localizer.odometry.stereo import StereoPair
@@ -137,8 +143,8 @@ class VisualOdometry:
         self._key_s, self._key_down = self._time_s, expected.downs[0]
         self._key_before = (self._key.preview, last.step) if self._key and last else None
         tracked = last.structure if last else replace(self._lens, rates_rps=expected.rates_rps[0])
-        if last and not last.shows_distortion:
-            # It then passes for curved ground, and only the estimate can tell the two apart.
+        if last and hides_distortion(last):
+            # Only the estimate can tell, by holding the course's bend against the sensors' tilt.
             tracked = replace(
                 tracked, lens=tracked.lens + np.array([0, expected.distortion_error, 0])
             )
