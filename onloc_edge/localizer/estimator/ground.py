@@ -146,14 +146,13 @@ def see_surface(state: State, motion: Motion, new_share: float) -> None:
         weighted = basis.T / (1 + np.where(off > 0, off, off / 2) ** 2) ** 2
         fit = np.linalg.solve(weighted @ basis + stiffness, weighted)
         plane = fit @ heights_m
-    # Where the corners stand at many heights, even the lowest may be on walls.
-    doubt = max(
-        1.0,
-        float(np.ptp(np.percentile(heights_m - basis @ plane, [25, 75])))
-        / (_SURFACE_HEIGHT_SHARE * height_m)
-        / 2,
+    # Among corners of many heights even the lowest may be on walls, but none is under the ground.
+    spread_m = float(np.ptp(np.percentile(heights_m - basis @ plane, [25, 75])))
+    level_m = _SURFACE_HEIGHT_SHARE * height_m
+    doubt = max(1.0, spread_m / level_m / 2)
+    sigmas = np.array(
+        [level_m * (doubt if plane[0] > 0 else 1), *[doubt * _SURFACE_SLOPE_SIGMA] * 2]
     )
-    sigmas = doubt * np.array([_SURFACE_HEIGHT_SHARE * height_m, *[_SURFACE_SLOPE_SIGMA] * 2])
     before_m = state.values[at.GROUND]
     _update_once_a_view(state, fit @ jacobian / sigmas[:, None], -plane / sigmas, new_share)
     # The rise was measured in odometry's unit, so it is as wrong as that is.
