@@ -28,13 +28,17 @@ class StreamClock:
     """
 
     def __init__(self) -> None:
-        self._last_stamp_s, self._offset_s = 0.0, math.inf
+        self._last_stamp_s, self._offset_s, self._age_s = math.nan, math.inf, 0.0
+        self._has_stamps = False
 
     def __call__(self, stamp_s: float, arrival_s: float) -> float:
         """The frame's time, never later than its arrival."""
         step_s, self._last_stamp_s = stamp_s - self._last_stamp_s, stamp_s
-        if not step_s > 0:
-            self._offset_s = math.inf
-            return arrival_s
-        self._offset_s = min(self._offset_s + _MAX_DRIFT * step_s, arrival_s - stamp_s)
+        self._has_stamps |= step_s > 0
+        if self._has_stamps and step_s >= 0:
+            self._offset_s = min(self._offset_s + _MAX_DRIFT * step_s, arrival_s - stamp_s)
+        else:
+            # Stamps that start again do nothing to a backlog.
+            self._offset_s = arrival_s - self._age_s - stamp_s
+        self._age_s = arrival_s - stamp_s - self._offset_s
         return stamp_s + self._offset_s

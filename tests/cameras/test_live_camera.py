@@ -88,10 +88,20 @@ def test_frames_that_a_network_held_back_keep_their_age():
     arrivals_s = [100.1, 100.2, 100.3, 102.0, 102.01, 102.02]
     times_s = [clock(0.1 * (n + 1), arrival_s) for n, arrival_s in enumerate(arrivals_s)]
     assert times_s == pytest.approx([100.1, 100.2, 100.3, 100.4, 100.5, 100.6], abs=1e-3)
-    # A stream that starts again, and one with no stamps, go by arrival.
-    assert [clock(0.0, 103.0), clock(0.0, 103.1), clock(0.1, 103.2)] == pytest.approx(
-        [103, 103.1, 103.2]
-    )
+
+
+def test_a_stream_with_no_stamps_goes_by_arrival():
+    clock = StreamClock()
+    assert [clock(0.0, arrival_s) for arrival_s in (103, 103.1, 105)] == [103, 103.1, 105]
+
+
+@pytest.mark.parametrize(
+    "stamp_of", [lambda n: n - (n % 5 == 0), lambda n: n % 40], ids=["repeated", "started again"]
+)
+def test_stamps_that_do_not_advance_hide_no_backlog(stamp_of):
+    clock = StreamClock()
+    times_s = [clock(0.1 * stamp_of(n), 100 + 0.12 * n) for n in range(1, 202)]
+    assert times_s[-1] == pytest.approx(120.1, abs=0.15)
 
 
 def test_a_drivers_stamp_counts_only_on_our_clock():
