@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).parents[1]))
-from tests import hard_cases
+from tests import hard_cases, injected
 from tests.arducopter import arducopter
 
-__all__ = ["arducopter", "hard_cases"]
+__all__ = ["arducopter", "hard_cases", "injected"]

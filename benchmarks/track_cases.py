@@ -48,9 +48,9 @@ class Cases:
             "arroio1-january": [] if tuning else [replace(january, name="arroio1-january")],
             "campus": [self._real("campus", "campus")],
             "seneca": [self._real("seneca", "seneca")],
-            "low": [self._rendered(*each) for each in LOW.items()],
-            "velocity": [self._rendered(*each) for each in VELOCITY.items()],
-            "hover": [self._rendered(*each) for each in HOVER.items()],
+            "low": [self.rendered(*each) for each in LOW.items()],
+            "velocity": [self.rendered(*each) for each in VELOCITY.items()],
+            "hover": [self.rendered(*each) for each in HOVER.items()],
             "off-map": list(self._off_map()),
         }
 
@@ -59,7 +59,9 @@ class Cases:
         folder = self._data / "flights" / flight
         return Case(flight, lambda: folder, partial(self._site, site), frames)
 
-    def _rendered(self, name: str, plan: Plan) -> Case:
+    def rendered(self, name: str, plan: Plan) -> Case:
+        """A rendered flight on its own world's map."""
+
         def write(folder: Path) -> None:
             plan.write(self._worlds[plan.world].flown(), seed_of(f"{name} {self._tuning}"), folder)
 
@@ -82,7 +84,7 @@ class Cases:
                     yield replace(case, name=f"off-mirrored-{flight}-on-{site}", flight=mirrored)
         for name, plan in LOW.items():
             site = "suburb-a" if plan.world == "restyled" else "town"
-            case = self._rendered(name, plan)
+            case = self.rendered(name, plan)
             yield Case(f"off-{name}-on-{site}", case.flight, partial(self._site, site))
 
     def _site(self, name: str) -> Site:

@@ -99,3 +99,6 @@ VELOCITY = {
     "climb-away": Plan("suburb-b", _CLIMB_AWAY, _ON_THE_GROUND_M, 45, 10, _JUST_ZEROED),
 }
 HOVER = {"hover": Plan("suburb-b", (Leg(300),), 100, 45, 2)}
+TWO_TURNS = Plan(
+    "town", (Leg(30, 12), Leg(6, 12, 15), Leg(14, 12), Leg(6, 12, -15), Leg(10, 12)), 120, 45, 10
+)
