@@ -15,9 +15,10 @@ from onloc_edge.imaging.correlate import Correlator, correlate_blocks
 from onloc_edge.localizer.estimator.estimator import Estimator
 from onloc_edge.localizer.frontend.grey import GreyFrame
 from onloc_edge.localizer.frontend.preview import Preview, Previewer
-from onloc_edge.localizer.frontend.screening import Screen
+from onloc_edge.localizer.frontend.screening import screen
 from onloc_edge.localizer.integrity.contest import Contest
 from onloc_edge.localizer.integrity.hypothesis import Ratios
+from onloc_edge.localizer.integrity.liveness import Liveness
 from onloc_edge.localizer.integrity.output import Output
 from onloc_edge.localizer.matching.blocks import Overlay
 from onloc_edge.localizer.matching.matcher import Matcher, Stage
@@ -75,7 +76,8 @@ class Localizer:
         """Forget every earlier frame."""
         settings = self._settings
         self._sensors.takeoff_elevation_m = self._takeoff_elevation_m
-        self._screen, self._odometry = Screen(), VisualOdometry(settings.focal_sigma)
+        self._liveness = Liveness(settings.timing_sigma_s)
+        self._odometry = VisualOdometry(settings.focal_sigma)
         self._seeker = Seeker(self._area, self._engine, settings.start, settings.max_speed_mps)
         self._contest: Contest | None = None
         self._anchor: tuple[np.ndarray, float, float] | None = None
@@ -117,12 +119,18 @@ class Localizer:
         with self._stage("screen"):
             frame = GreyFrame(frame_bgr, self._camera)
             preview = self._previewer(frame)
-            speed_mps = self._contest.believed.estimator.speed_mps if self._contest else 0.0
-            if refusal := self._screen.refusal(preview, reading, speed_mps):
+            if refusal := screen(preview):
                 return self._refusal(time_s, refusal)
+            if self._liveness.is_stuck(preview):
+                return self._refusal(time_s, Status.FROZEN_CAMERA)
 
         ratios: Ratios = {}
         contest, motion, rate_dps = self._advance(preview, reading, ratios)
+        ratios[Gate.REPEAT] = self._liveness.test_ratio(contest.believed.estimator, motion, preview)
+        if ratios[Gate.REPEAT] > 1:
+            contest.take_back_frame()
+            self._odometry.forget()
+            return replace(self._refusal(time_s, Status.FROZEN_CAMERA), test_ratios=ratios)
         if time_s - self._matched_s >= _MATCH_INTERVAL_S or motion is None:
             self._map_refusal = self._match(contest, frame_bgr, frame, preview, ratios)
         refused = Verdict(time_s, self._map_refusal or Status.NO_MATCH, test_ratios=ratios)

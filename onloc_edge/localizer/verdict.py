@@ -32,6 +32,7 @@ class Gate(str, enum.Enum):
 
     TURN_RATE = "turn_rate"
     TRACKS = "tracks"
+    REPEAT = "repeat"
     EVIDENCE = "evidence"
     RIVAL = "rival"
     INNOVATION = "innovation"

@@ -113,19 +113,6 @@ def test_velocity_and_heading_are_on_true_north_far_from_the_planes_origin(local
     assert max(map(error_m, verdicts, shots)) < 5
 
 
-@pytest.mark.parametrize("noise", [0, 1], ids=["identical", "compressed again"])
-def test_a_frozen_camera_is_not_a_hover(localizer_on, cruise, noise):
-    rng, stuck = np.random.default_rng(0), cruise[3].frame_bgr
-    frozen = [
-        replace(shot, frame_bgr=stuck ^ rng.integers(0, noise + 1, stuck.shape, np.uint8))
-        for shot in cruise[4:8]
-    ]
-    verdicts = locate(localizer_on(), cruise[:4] + frozen + cruise[8:])
-    assert statuses(verdicts[4:8]) == [Status.FROZEN_CAMERA] * 4
-    assert not any(verdict.position or verdict.velocity for verdict in verdicts[4:8])
-    assert error_m(verdicts[-1], cruise[-1]) < 5
-
-
 def test_a_hover_is_not_a_frozen_camera(localizer_on):
     shots = fly(4, speed_mps=0, sway_deg=0)
     verdicts = locate(localizer_on(), shots)

@@ -40,14 +40,15 @@ _ANCHOR_GROUND_SIGMA_M = 0.2
 class Estimator:
     """Until it is placed, its position means nothing and only its motion and attitude do.
 
-    `ground_covered` counts the new ground that has come into view, in whole views.
+    `ground_covered` counts the new ground that has come into view, in whole views. `progress_m` is
+    the last frame's travel along the course before it, and so negative for a jump back.
     """
 
     def __init__(
         self, camera: Camera, settings: LocalizerSettings, first: Reading, plane: LocalPlane
     ) -> None:
         self._camera, self._settings, self._plane = camera, settings, plane
-        self.reading, self.ground_covered = first, 0.0
+        self.reading, self.ground_covered, self.progress_m = first, 0.0, 0.0
         # The true bearing of the plane's north, where the aircraft was last known to be.
         self.convergence_deg = 0.0
         # Whether a compass or the map has said which way north is, and whether a compass has.
@@ -124,6 +125,10 @@ class Estimator:
     def advance(self, reading: Reading, motion: Motion | None, rate_dps: float) -> None:
         """Move on to the next frame."""
         state, interval_s = self.state, reading.time_s - self.reading.time_s
+        before_ne_m, course_ne = (
+            self.position_ne_m,
+            state.values[at.VELOCITY] / (self.speed_mps or 1),
+        )
         if motion is None or motion.is_key_new:
             self._repeats = 0
         if motion is None:
@@ -138,6 +143,7 @@ class Estimator:
                     state, self.pose.height_m, self._corner_share, motion.unit_height_m
                 )
             travel.follow(state, motion)
+        self.progress_m = float((self.position_ne_m - before_ne_m) @ course_ne)
         telemetry.wander(state, reading, interval_s)
         self._read(reading, rate_dps)
         self._cover_ground(motion)

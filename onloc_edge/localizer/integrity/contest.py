@@ -54,7 +54,7 @@ class Contest:
         self, estimator: Estimator, settings: LocalizerSettings, terrain: Terrain | None = None
     ) -> None:
         self._settings, self._terrain = settings, terrain
-        self.believed = Hypothesis(estimator)
+        self.believed, self._before = Hypothesis(estimator), estimator
         self._tentative: list[Hypothesis] = []
         # The last fix or anchor, and whether it was a fix, and so carries the map's offset.
         self.known_s, self.known_ne_m, self._known_sigma_m = -math.inf, np.zeros(2), 0.0
@@ -82,15 +82,21 @@ class Contest:
 
     def advance(self, reading: Reading, motion: Motion | None, rate_dps: float) -> None:
         """Carry every place on to the next frame."""
+        self._before = self.believed.estimator.copy()
         for each in (self.believed, *self._tentative):
             each.estimator.advance(reading, motion, rate_dps)
             each.match = None
+
+    def take_back_frame(self) -> None:
+        """Undo `advance`, for a picture that proves not to be of the present."""
+        self.believed.estimator, self._tentative = self._before, []
 
     def anchor(self, ne_m: np.ndarray, sigma_m: float, time_s: float) -> None:
         """Believe a surveyed point."""
         self.believed, self._tentative = Hypothesis(self.believed.estimator), []
         self.believed.estimator.anchor(ne_m, sigma_m, self._terrain)
         self.believed.estimator.blur(self._settings.map_sigma_m)
+        self._before = self.believed.estimator
         self._note_known(time_s, is_on_map=False)
 
     def drop_tentative(self) -> None:
@@ -104,6 +110,7 @@ class Contest:
             return
         self.believed = Hypothesis(self.believed.estimator)
         self.believed.estimator.forget_place()
+        self._before = self.believed.estimator
         self.is_placed, self._contradiction = False, None
 
     def reach_m(self, time_s: float) -> float:

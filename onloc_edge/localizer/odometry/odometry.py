@@ -79,6 +79,10 @@ class VisualOdometry:
         self._preview, self._time_s, self._bundle = preview, time_s, None
         self._velocity_camera = np.zeros(3)
 
+    def forget(self) -> None:
+        """Take the next frame as the first."""
+        self._preview = None
+
     def measure(self, time_s: float, preview: Preview, expected: Expectation) -> Motion | None:
         """This frame's motion, or None when the pictures do not show it."""
         self.tracked = 0

@@ -1,0 +1,73 @@
+"""A camera that sticks must not pass for a hover, nor a hover for a camera that sticks."""
+
+from dataclasses import replace
+
+import pytest
+
+from onloc_edge.localizer.verdict import Gate, Status
+from onloc_edge.simulation.flight import SimulatedFlight
+from onloc_edge.simulation.route import Leg, Route
+from onloc_edge.simulation.sensors import PERFECT_SENSORS
+from tests import injected
+from tests.localizer.world import CAMERA, START_NE_M, error_m, fly, locate, town
+
+FIRST, END = 6, 13
+
+
+@pytest.fixture(scope="module")
+def cruise():
+    return fly(15)
+
+
+@pytest.fixture(scope="module")
+def hover():
+    return fly(15, speed_mps=0, sway_deg=0, errors=PERFECT_SENSORS)
+
+
+def with_fault(shots, fault):
+    seen = [shot.observation for shot in shots]
+    moments = (
+        injected.Moment(lambda n: shots[n].frame_bgr, seen, FIRST, n) for n in range(FIRST, END)
+    )
+    faulty = [
+        replace(shot, frame_bgr=picture, observation=observation)
+        for shot, (picture, observation) in zip(shots[FIRST:END], map(fault, moments), strict=True)
+    ]
+    return shots[:FIRST] + faulty + shots[END:]
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        injected.loop(1, noise=0),
+        injected.loop(1, jitter_share=0.001, black_every=3),
+        injected.loop(3),
+        injected.loop(6, noise=0),
+    ],
+    ids=["identical", "jitter and black frames", "short loop", "exact loop"],
+)
+def test_a_stuck_camera_gives_nothing_and_fixes_return_with_it(localizer_on, cruise, fault):
+    verdicts = locate(localizer_on(), with_fault(cruise, fault))
+    stuck = verdicts[FIRST:END]
+    assert {each.status for each in stuck} - {Status.TOO_DARK} == {Status.FROZEN_CAMERA}
+    assert not any(each.position or each.velocity for each in stuck)
+    assert verdicts[-1].status is Status.FIX
+    assert error_m(verdicts[-1], cruise[-1]) < 5
+
+
+@pytest.mark.parametrize("drift", [{"pitch_deg": -4}, {"yaw_deg": 25}, {"rel_alt_m": 15}], ids=str)
+def test_a_picture_that_stands_while_the_sensors_move_is_stuck(localizer_on, hover, drift):
+    verdicts = locate(localizer_on(), with_fault(hover, injected.offset(per_s=True, **drift))[:END])
+    assert verdicts[-1].status is Status.FROZEN_CAMERA
+
+
+def test_a_reset_of_the_heading_in_a_hover_is_no_stuck_camera(localizer_on, hover):
+    verdicts = locate(localizer_on(), with_fault(hover, injected.offset(yaw_deg=45)))
+    assert Status.FROZEN_CAMERA not in {each.status for each in verdicts}
+
+
+def test_a_hard_stop_and_the_hover_after_it_keep_their_fixes(localizer_on):
+    route = Route.from_legs(START_NE_M, 40, (Leg(2, 10), Leg(4)))
+    verdicts = locate(localizer_on(), SimulatedFlight(town(), CAMERA, route, rate_hz=3, sway_deg=0))
+    assert {each.status for each in verdicts} == {Status.FIX}
+    assert max(each.test_ratios[Gate.REPEAT] for each in verdicts) < 0.5
