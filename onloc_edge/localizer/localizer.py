@@ -68,7 +68,6 @@ class Localizer:
         )
         self._takeoff_elevation_m = takeoff_elevation_m
         self._sensors = SensorReader(self._settings, area.terrain, takeoff_elevation_m)
-        self._output = Output(area.plane, self._camera, self._settings)
         self._previewer = Previewer(self._camera)
         self.reset()
 
@@ -76,6 +75,7 @@ class Localizer:
         """Forget every earlier frame."""
         settings = self._settings
         self._sensors.takeoff_elevation_m = self._takeoff_elevation_m
+        self._output = Output(self._area.plane, self._camera, settings)
         self._liveness = Liveness(settings.timing_sigma_s)
         self._odometry = VisualOdometry(settings.focal_sigma)
         self._seeker = Seeker(self._area, self._engine, settings.start, settings.max_speed_mps)

@@ -58,6 +58,13 @@ def test_distortion_that_the_lens_file_lacks_is_learnt_in_level_flight_at_nadir(
     assert np.mean(list(map(velocity_error_mps, verdicts[-10:], shots[-10:]))) < 0.15
 
 
+def test_the_velocitys_sigma_covers_timestamps_that_jitter(localizer_on):
+    shots = fly(30, speed_mps=15, rate_hz=5, errors=SensorErrors(jitter_s=0.04))
+    pairs = list(zip(locate(localizer_on(), shots), shots, strict=True))[8:]
+    in_sigmas = [velocity_error_mps(*pair) / pair[0].velocity.sigma_mps for pair in pairs]
+    assert 0.6 < np.sqrt(np.mean(np.square(in_sigmas))) < 1.4
+
+
 def test_velocity_needs_no_map_and_survives_a_large_step(localizer_on):
     shots = fly(2, scene=town(2), height_m=60, speed_mps=14, rate_hz=1)
     verdict = locate(localizer_on(), shots)[1]

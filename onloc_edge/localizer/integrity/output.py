@@ -10,6 +10,7 @@ from onloc_edge.geometry.camera import Camera
 from onloc_edge.geometry.plane import LocalPlane
 from onloc_edge.localizer.estimator.estimator import Estimator
 from onloc_edge.localizer.integrity.contest import Contest
+from onloc_edge.localizer.integrity.jitter import Jitter
 from onloc_edge.localizer.matching.register import Registration
 from onloc_edge.localizer.odometry.motion import Motion
 from onloc_edge.localizer.pose import view_centre_ne_m
@@ -27,6 +28,8 @@ from onloc_edge.observation import Observation
 
 # A position is a fix for this long after a match.
 _FIX_S = 0.5
+# Until the frames show more, this share of the timing error is new in each of them.
+_JITTER_SHARE = 0.35
 
 
 class Output:
@@ -36,6 +39,7 @@ class Output:
         self._plane, self._camera, self._settings = plane, camera, settings
         known = settings.calibration
         self.map_offset_ne_m = np.array([known.map_offset_north_m, known.map_offset_east_m])
+        self._jitter = Jitter()
 
     def verdict(
         self,
@@ -85,10 +89,13 @@ class Output:
 
     def _velocity(self, estimator: Estimator, motion: Motion) -> Velocity | None:
         """With what the error of two timestamps does to the interval between them."""
+        if motion.unit_height_m is None:
+            self._jitter.add(estimator.reading.time_s, estimator.progress_m)
         if not estimator.has_north:
             return None
         (ne_mps, covariance), interval_s = estimator.velocity_ne(motion), motion.velocity.interval_s
-        late_mps = np.linalg.norm(ne_mps) * self._settings.timing_sigma_s / interval_s / 2
+        stated_m = math.hypot(*ne_mps) * _JITTER_SHARE * self._settings.timing_sigma_s
+        late_mps = math.sqrt(2) * max(stated_m, self._jitter.sigma_m) / interval_s
         north_mps, east_mps = (_true_from_plane(estimator) @ ne_mps).tolist()
         return Velocity(
             north_mps, east_mps, math.hypot(worst_sigma(covariance), late_mps), interval_s
