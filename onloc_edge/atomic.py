@@ -4,7 +4,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from onloc_edge.errors import InputError
@@ -37,6 +37,14 @@ def atomic_file(target: Path) -> Iterator[Path]:
         with draft.open("rb") as written:
             os.fsync(written.fileno())
         draft.replace(target)
+
+
+def keep_rights(target: Path, draft: Path) -> None:
+    """Give a draft the mode and, if allowed, the owner of any file that it will replace."""
+    if target.exists():
+        shutil.copymode(target, draft)
+        with suppress(PermissionError):
+            shutil.chown(draft, target.stat().st_uid, target.stat().st_gid)
 
 
 @contextmanager

@@ -5,14 +5,15 @@ import re
 from datetime import datetime
 from pathlib import Path
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, PrivateAttr, field_validator, model_validator
 
+from onloc_edge.area.stray_offset import StrayOffset, take_stray_offset
 from onloc_edge.errors import InputError
 from onloc_edge.formats.yaml_file import parse_settings, read_yaml, require_version
 from onloc_edge.localizer.settings import LocalizerSettings
 from onloc_edge.settings import Settings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # Where `run` looks when no file is named, in this order.
 DEFAULT_PATHS = (Path("onloc.yaml"), Path("/etc/onloc-edge/onloc.yaml"))
 # The keys that name a file with a secret in it.
@@ -127,6 +128,28 @@ class Config(Settings):
     takeoff: TakeoffEntry | None = None
     record: RecordSettings = RecordSettings()
     localizer: LocalizerSettings = LocalizerSettings()
+    _path: Path | None = PrivateAttr(None)
+    _stray_offset: StrayOffset | None = PrivateAttr(None)
+
+    @classmethod
+    def read(cls, path: Path) -> "Config":
+        """The file's keys as they are written, in any version."""
+        content = read_yaml(path)
+        require_version(path, content.get("version"), FORMAT_VERSION)
+        stray_offset = take_stray_offset(content, path)
+        config = parse_settings(content, cls, path)
+        config._path, config._stray_offset = path, stray_offset
+        return config
+
+    @property
+    def path(self) -> Path | None:
+        """The file that it was read from."""
+        return self._path
+
+    @property
+    def stray_offset(self) -> StrayOffset | None:
+        """A map offset that has yet to be moved into its area."""
+        return self._stray_offset
 
 
 def find_config() -> Path | None:
@@ -138,9 +161,7 @@ def load_config(path: Path | None) -> Config:
     """Read a config; None gives the defaults. Files that it names are relative to its folder."""
     if path is None:
         return Config()
-    content = read_yaml(path)
-    require_version(path, content.get("version"), FORMAT_VERSION)
-    config = parse_settings(content, Config, path)
+    config = Config.read(path)
     for section, key in SECRET_FILES:
         if _NO_FILE_NAME.search(str(getattr(getattr(config, section), key))):
             remedy = "Put the secret in a file of its own, and give that file's path"

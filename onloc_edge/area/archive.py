@@ -1,7 +1,9 @@
 """The container of an area: a ZIP file that starts with its version and ends with its checksum."""
 
+import hashlib
 import io
 import os
+import shutil
 import threading
 import zipfile
 import zlib
@@ -12,10 +14,10 @@ from typing import IO, BinaryIO
 
 import numpy as np
 
-from onloc_edge.atomic import atomic_file
+from onloc_edge.atomic import atomic_file, keep_rights
 from onloc_edge.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # The first member's name. Its content follows it directly: the version, as four digits.
 _MAGIC = b"onloc-area"
 _MAGIC_OFFSET, _VERSION_DIGITS = 30, 4
@@ -49,6 +51,15 @@ def _checksum(file: BinaryIO) -> bytes:
     return b"%08x" % crc
 
 
+def file_sha256(path: Path) -> str:
+    """As `sha256sum` prints it."""
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while chunk := file.read(_CHUNK_BYTES):
+            digest.update(chunk)
+    return digest.hexdigest()
+
+
 def npy_bytes(array: np.ndarray) -> bytes:
     """An array as a member."""
     stream = io.BytesIO()
@@ -71,10 +82,19 @@ class ArchiveWriter:
         """Add a member that is too large to hold in memory twice."""
         return self._archive.open(zipfile.ZipInfo(name), "w")
 
+    def copy_from(self, source: "Archive", but: str) -> None:
+        """Add another area's members in their order, all but the one named."""
+        for member in source.members:
+            if member.filename != but:
+                twin = zipfile.ZipInfo(member.filename)
+                twin.compress_type, twin.file_size = member.compress_type, member.file_size
+                with source.open(twin.filename) as old, self._archive.open(twin, "w") as new:
+                    shutil.copyfileobj(old, new, _CHUNK_BYTES)
+
 
 @contextmanager
 def write_archive(path: Path) -> Iterator[ArchiveWriter]:
-    """The file appears only if the block succeeds."""
+    """The file appears only if the block succeeds, with the rights of one that it replaces."""
     with atomic_file(path) as draft:
         with zipfile.ZipFile(draft, "w") as archive:
             archive.comment = bytes(_CHECKSUM_DIGITS)
@@ -85,6 +105,7 @@ def write_archive(path: Path) -> Iterator[ArchiveWriter]:
             checksum = _checksum(file)
             file.seek(-_CHECKSUM_DIGITS, os.SEEK_END)
             file.write(checksum)
+        keep_rights(path, draft)
 
 
 class Archive:
@@ -104,6 +125,11 @@ class Archive:
             self._file.close()
             raise
         self.sizes = {member.filename: member.compress_size for member in self._archive.infolist()}
+
+    @property
+    def members(self) -> list[zipfile.ZipInfo]:
+        """All but the version."""
+        return self._archive.infolist()[1:]
 
     def get(self, name: str) -> bytes | None:
         """A member, checked again as it is read, or None if there is none."""

@@ -1,5 +1,6 @@
 """An opened area: the map, its patches and tokens, and the terrain."""
 
+import copy
 import io
 import math
 from pathlib import Path
@@ -8,7 +9,7 @@ import numpy as np
 
 from onloc_edge.area.archive import Archive
 from onloc_edge.area.index import PatchIndex
-from onloc_edge.area.layout import HEADER, INDEX, PATCHES, TERRAIN, Header
+from onloc_edge.area.layout import HEADER, INDEX, PATCHES, TERRAIN, TILES, Header, MapOffset
 from onloc_edge.area.tiles import Tiles
 from onloc_edge.area.tokens import Tokens
 from onloc_edge.embedding import ModelInfo
@@ -53,6 +54,30 @@ class Area:
     def descriptors(self) -> np.ndarray:
         """(P, descriptor_size) float32, by patch id."""
         return self._index.descriptors
+
+    @property
+    def map_offset_ne_m(self) -> np.ndarray:
+        """(2,) where the map shows things, from where they are. Nil until it is measured."""
+        offset = self.header.map_offset or MapOffset()
+        return np.array([offset.north_m, offset.east_m])
+
+    @property
+    def map_id(self) -> str:
+        """The same for areas with the same imagery in the same place, whatever their model."""
+        members = self.archive.members
+        return self.header.identity({m.filename: m.CRC for m in members if TILES in m.filename})
+
+    @property
+    def build_id(self) -> str:
+        """The same for areas that differ at most in their offset."""
+        members = self.archive.members
+        return self.header.identity({m.filename: m.CRC for m in members if m.filename != HEADER})
+
+    def with_offset(self, offset: MapOffset | None) -> "Area":
+        """A view of the same open file, as if it held this offset."""
+        view = copy.copy(self)
+        view.header = self.header.model_copy(update={"map_offset": offset})
+        return view
 
     def require_model(self, model: ModelInfo) -> None:
         """Refuse any model but the one that built this area: their descriptors are unrelated."""

@@ -1,9 +1,11 @@
 """What an area holds, and how patches and token cells are laid over its map."""
 
+import hashlib
 import math
+from collections.abc import Mapping
 
 import numpy as np
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 
 from onloc_edge.geometry.footprint import PATCH_SIDE_M
 from onloc_edge.geometry.plane import Grid, LocalPlane
@@ -13,6 +15,20 @@ from onloc_edge.settings import Settings
 PATCH_STRIDE_M = PATCH_SIDE_M / 2
 
 HEADER, INDEX, PATCHES, TERRAIN = "area.json", "index.hnsw", "patches.npy", "terrain.npy"
+TILES = "tiles/"
+
+# A map that is farther out than this has a wrong georeference.
+MAX_OFFSET_M = 100.0
+
+
+class MapOffset(Settings):
+    """The map shows things this far north and east of where they are."""
+
+    north_m: float = Field(default=0.0, ge=-MAX_OFFSET_M, le=MAX_OFFSET_M)
+    east_m: float = Field(default=0.0, ge=-MAX_OFFSET_M, le=MAX_OFFSET_M)
+
+    def __str__(self) -> str:
+        return f"{self.north_m:+.2f} m north, {self.east_m:+.2f} m east"
 
 
 class Header(Settings):
@@ -26,6 +42,15 @@ class Header(Settings):
     descriptor_size: PositiveInt
     token_size: PositiveInt
     sources: tuple[str, ...]
+    # None until it is measured, and in version 1.
+    map_offset: MapOffset | None = None
+    # What the file held before each change of its offset, by the SHA-256 that it then had.
+    earlier_offsets: dict[str, MapOffset | None] = Field(default_factory=dict)
+
+    def identity(self, crcs: Mapping[str, int]) -> str:
+        """A digest of where the map lies, and of the members that have these checksums."""
+        place = self.model_dump_json(include={"plane", "grid"})
+        return hashlib.sha256(f"{place} {sorted(crcs.items())}".encode()).hexdigest()
 
 
 def patch_lattice(map_grid: Grid) -> Grid:

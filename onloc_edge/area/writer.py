@@ -1,7 +1,9 @@
 """Imagery becomes an area: tiles first, then an embedding of each patch, then the file."""
 
 import hashlib
+import logging
 import math
+import zlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,12 +16,15 @@ from onloc_edge.area import layout
 from onloc_edge.area.archive import FORMAT_VERSION, npy_bytes, require_replaceable, write_archive
 from onloc_edge.area.index import write_index
 from onloc_edge.area.journal import Journal, open_journal
+from onloc_edge.area.offset import stored_offset
 from onloc_edge.area.tiles import TILE_PX, Tiles, encode_tile
 from onloc_edge.area.tokens import merge_tokens, quantised
 from onloc_edge.embedding import Engine, ModelInfo
 from onloc_edge.errors import InputError
 from onloc_edge.geometry.plane import Grid, LocalPlane
 from onloc_edge.geometry.terrain import Terrain
+
+_log = logging.getLogger(__name__)
 
 # Finer imagery adds size, and detail that changes between the map's date and the flight's.
 FINEST_RESOLUTION_M = 0.5
@@ -118,8 +123,21 @@ def write_area(
             token_size=model.token_size,
             sources=tuple(provenance.names),
         )
+        header = _with_earlier_offset(header, out, journal)
         _write_file(out, header, centres_ne_m, terrain, embeddings, journal, progress)
     return out
+
+
+def _with_earlier_offset(header: layout.Header, out: Path, journal: Journal) -> layout.Header:
+    """An offset took a flight to measure, so it outlives a new build of the very same imagery."""
+    if not (earlier := stored_offset(out)):
+        return header
+    map_id, offset = earlier
+    crcs = {name: zlib.crc32(tile) for name, tile in journal.items(layout.TILES)}
+    if map_id == header.identity(crcs):
+        return header.model_copy(update={"map_offset": offset})
+    _log.warning("warning: %s had a map offset of %s, which other imagery cannot keep", out, offset)
+    return header
 
 
 def _counted(items: Sequence | np.ndarray | range, label: str, progress: bool) -> Iterable:
@@ -161,7 +179,7 @@ def _store_tiles(
 ) -> None:
     fingerprint = f"{FORMAT_VERSION} {grid} {provenance.fingerprint}".encode()
     if provenance.fingerprint is None or journal.get("fingerprint") != fingerprint:
-        journal.forget("tiles/")
+        journal.forget(layout.TILES)
         journal.forget("squares/")
         journal.put({"fingerprint": fingerprint})
     side_px = _TILES_PER_READ * TILE_PX
@@ -266,5 +284,5 @@ def _write_file(
             header.token_grid, shape, corners, lambda patch: embeddings.load(patch)["tokens"]
         ):
             archive.add(name, block)
-        for name, tile in journal.items("tiles/"):
+        for name, tile in journal.items(layout.TILES):
             archive.add(name, tile)

@@ -2,10 +2,12 @@
 
 import os
 import re
+import zlib
 
 from onloc_edge.config import CameraSettings
 from onloc_edge.errors import InputError
 from onloc_edge.formats.files import read_text
+from onloc_edge.geometry.camera import Camera
 from onloc_edge.redaction import SECRET_NAME
 
 _FILE_READERS = re.compile(r"\b(\w*file|splitmux|imagesequence|gio)src\b|\bfile:/", re.IGNORECASE)
@@ -15,6 +17,13 @@ _SECRETS = re.compile(
     rf":.*@|{SECRET_NAME}\s*=|://\S+[/=](?=[a-z]*\d|[a-z]{{16}}\b)[a-z\d]{{16,}}\b",
     re.IGNORECASE | re.DOTALL,
 )
+# The same kinds, each with its value.
+_SECRET_VALUES = re.compile(
+    rf"""(?<=://).*@|{SECRET_NAME}\s*=\s*("[^"]*"|'[^']*'|[^&\s]*)|[a-z\d]{{16,}}""",
+    re.IGNORECASE | re.DOTALL,
+)
+# Enough to notice a change, and too few to give away a secret that was not recognised.
+_DIGEST_BITS = 16
 # What follows the host may be part of a password, unless no @ comes after it.
 _HOST = re.compile(r"(\w+://)(?:[^/?#]*@)?([\w.-]+|\[[\da-f:]+\])(?::\d+)?(?:[/?][^@]*)?", re.I)
 # Many times the longest pipeline.
@@ -40,6 +49,16 @@ def public_name(source: str) -> str:
     if "!" in source and (first := re.match(r"\s*(\w+)[\s!]", source)):
         return f"the {first[1]} pipeline"
     return "the camera's source" if holds_secret(source) or "://" in source else source
+
+
+def mode_name(source: str, lens: Camera, rate_hz: float) -> str:
+    """All that a camera's delay depends on, fit to store. A new password leaves it as it is."""
+    size = f"{lens.width_px}x{lens.height_px} px"
+    source = f"/dev/video{source}" if source.isdecimal() else source
+    if re.fullmatch(r"/dev/\S+|csi://\d+", source, re.IGNORECASE):
+        return f"{source}, {size}, {rate_hz:g} Hz"
+    rest = "".join(_SECRET_VALUES.sub("", source).split())
+    return f"{public_name(source)} ({zlib.crc32(rest.encode()) % 2**_DIGEST_BITS:04x}), {size}"
 
 
 def require_camera_name(source: str) -> None:

@@ -49,7 +49,9 @@ def mount(
         Path, typer.Argument(metavar="FLIGHT", help="A flight folder with GNSS in its truth.csv.")
     ],
     engine: Annotated[Path, typer.Option(help="The model: an .onnx or a .plan file.")],
-    index: Annotated[Path, typer.Option(help="The area, from `gallery`.")],
+    index: Annotated[
+        Path, typer.Option(help="The area, from `gallery`. It takes the map's offset.")
+    ],
     out: Annotated[
         Path,
         typer.Option(help="The config to create, or to update: only its calibration changes."),
@@ -63,3 +65,18 @@ def mount(
     with Area.open(index) as area, closing(open_engine(engine)) as model:
         report = calibrate_mount(flight, model, area, out)
     typer.echo(f"{report}\nWrote localizer.calibration in {out}; use it with --config {out}.")
+    if report.estimate.determines("map"):
+        typer.echo(f"Stored the map's offset in {index}.")
+
+
+@_calibrate.command("move-offset")
+def move_offset(
+    source: Annotated[
+        Path, typer.Argument(metavar="CONFIG|FLIGHT", help="A config or a recording of version 1.")
+    ],
+    index: Annotated[Path, typer.Option(help="The area that the offset was measured on.")],
+) -> None:
+    """Move a map offset from an old config into its area, or copy one from an old recording."""
+    from onloc_calibration.mount.move_offset import move_offset
+
+    typer.echo(f"{index} now holds the map offset of {move_offset(source, index)}.")

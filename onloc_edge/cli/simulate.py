@@ -81,7 +81,7 @@ def replay(
     from onloc_edge.replay.scoring import score
     from onloc_edge.report.results import FIXES_FILE, GEOJSON_FILE, REPORT_FILE, replay
 
-    settings = load_config(config).localizer if config else None
+    settings = load_config(config) if config else None
     with Area.open(index) as area, closing(open_engine(engine)) as model:
         outcomes = replay(flight, model, area, out, settings, cold, progress=True)
     typer.echo(

@@ -4,7 +4,6 @@ Three versions of each setting are compared: as the last mission was packed, as 
 board, and as the new mission has it. Whichever side changed it wins, and a dispute stops it all.
 """
 
-import hashlib
 import os
 import shutil
 from collections.abc import Mapping
@@ -13,23 +12,36 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
+from onloc_edge.area import stray_offset
+from onloc_edge.area.archive import file_sha256
+from onloc_edge.area.area import Area
+from onloc_edge.area.layout import MapOffset
+from onloc_edge.area.offset import store_offset
 from onloc_edge.cameras.names import holds_secret, public_name
 from onloc_edge.config import Config
-from onloc_edge.deployment.bundle import AREA, CAMERA, CONFIG, MODEL, check_mission
+from onloc_edge.deployment.bundle import (
+    AREA,
+    CAMERA,
+    CONFIG,
+    MODEL,
+    check_mission,
+    tell_of_stray_offset,
+)
 from onloc_edge.errors import InputError, OnlocError
 from onloc_edge.formats.camera_file import read_camera
-from onloc_edge.formats.yaml_file import parse_settings, read_yaml, read_yaml_text
+from onloc_edge.formats.yaml_file import read_yaml_text
 
 # deploy/install.sh keeps the mission's YAML files as they were packed, and this list of checksums.
 _CHECKSUMS = "SHA256SUMS"
 _FILES = (MODEL, AREA, CAMERA)
-# A place is one setting: half of one side's and half of the other's would be nowhere.
-_PLACES = ("takeoff", "localizer.start")
+# A place or a rig is one setting: half of one side's and half of the other's would be neither.
+_PLACES = ("takeoff", "localizer.start", "localizer.calibration.measured_with")
+_OFFSET = "the area's map offset"
+_STRAY_KEYS = tuple(f"localizer.calibration.{key}" for key in stray_offset.KEYS)
 # A calibration holds only for the camera and mount that it was made with, and these for its map.
 _OF_THE_CAMERA = ("camera.", "mount.", "localizer.calibration.")
-_OF_THE_MAP = "localizer.calibration.map_offset_"
+_OF_THE_MAP = (_OFFSET, *_STRAY_KEYS)
 _SHOWN_DIGITS = 12
-_CHUNK_BYTES = 2**20
 
 Values = dict[str, Any]
 
@@ -40,26 +52,37 @@ def carry_edits(packed: Path, board: Path, mission: Path, prefer: str | None) ->
     `prefer` is "board" or "mission", to settle disputes. Without a folder `packed`, nothing tells
     an edit from a change, so every difference is disputed.
     """
-    new = _values(mission)
+    new = _values(mission) | _area_values(mission)
     try:
-        own = _values(board)
+        own = _values(board) | _area_values(board)
     except InputError as error:
         if prefer != "mission":
             remedy = f"{error.remedy}, or install with --prefer mission to drop the board's edits"
             raise InputError(error.subject, error.cause, remedy) from error
         return []
-    before = _values(packed) if packed.is_dir() else {name: own[name] for name in (MODEL, AREA)}
+    before = {name: own[name] for name in (MODEL, AREA)}
+    if packed.is_dir():
+        before = _values(packed) | _packed_area(packed, board)
     edited, disputed = _compare(before, own, new)
     if disputed and not prefer:
         raise OnlocError(_dispute(disputed, own, new))
     kept = edited | disputed if prefer == "board" else edited - disputed
     for name in kept.intersection(_FILES):
         _copy(board / name, mission / name)
+    if _OFFSET in kept and AREA not in kept:
+        with Area.open(mission / AREA) as area:
+            store_offset(area, own[_OFFSET])
+    version = Config.read(mission / CONFIG).version
     # The board's file is the one that is edited, because it alone has comments and rights.
     _copy(board / CONFIG, mission / CONFIG)
-    taken = [key for key in new if key not in (*kept, *_FILES) and new[key] != own[key]]
-    _set_keys(mission / CONFIG, {key: new[key] for key in taken})
+    settled = (*kept, *_FILES, _OFFSET)
+    taken = {key: new[key] for key in new if key not in settled and new[key] != own[key]}
+    if version > Config.read(mission / CONFIG).version:
+        taken["version"] = version
+    _set_keys(mission / CONFIG, taken)
     check_mission(mission / MODEL, mission / AREA, mission / CONFIG)
+    if kept.intersection(_STRAY_KEYS):
+        tell_of_stray_offset(mission / AREA, mission / CONFIG)
     return sorted(kept)
 
 
@@ -81,10 +104,25 @@ def _compare(before: Values, own: Values, new: Values) -> tuple[set[str], set[st
 
 
 def _values(folder: Path) -> Values:
-    """A mission's settings by dotted key, with defaults, and its other files by name."""
-    config = parse_settings(read_yaml(folder / CONFIG), Config, folder / CONFIG)
-    values = _dotted(config.model_dump(mode="json")) | {CAMERA: read_camera(folder / CAMERA)}
-    return values | {name: _sha256(folder, name) for name in (MODEL, AREA)}
+    """A mission's settings by dotted key, with defaults, and its lens and model by name."""
+    config = Config.read(folder / CONFIG)
+    stray = config.stray_offset.offset if config.stray_offset else MapOffset()
+    values = _dotted(config.model_dump(mode="json", exclude={"version"}))
+    values |= dict(zip(_STRAY_KEYS, (stray.north_m or None, stray.east_m or None), strict=True))
+    return values | {CAMERA: read_camera(folder / CAMERA), MODEL: _sha256(folder, MODEL)}
+
+
+def _area_values(folder: Path) -> Values:
+    with Area.open(folder / AREA) as area:
+        return {AREA: area.build_id, _OFFSET: area.header.map_offset}
+
+
+def _packed_area(packed: Path, board: Path) -> Values:
+    """Only its checksum was kept. An area that was calibrated since still lists that."""
+    with Area.open(board / AREA) as area:
+        offsets = area.header.earlier_offsets | {_sha256(board, AREA): area.header.map_offset}
+        digest = _sha256(packed, AREA)
+        return {AREA: area.build_id if digest in offsets else None, _OFFSET: offsets.get(digest)}
 
 
 def _dotted(content: Mapping[str, Any], prefix: str = "") -> Values:
@@ -99,11 +137,7 @@ def _sha256(folder: Path, name: str) -> str:
     if (folder / _CHECKSUMS).exists() and not (folder / name).exists():
         listed = (folder / _CHECKSUMS).read_text().split()
         return listed[listed.index(name) - 1]
-    digest = hashlib.sha256()
-    with (folder / name).open("rb") as file:
-        while chunk := file.read(_CHUNK_BYTES):
-            digest.update(chunk)
-    return digest.hexdigest()
+    return file_sha256(folder / name)
 
 
 def _dispute(keys: set[str], own: Values, new: Values) -> str:

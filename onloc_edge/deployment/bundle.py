@@ -11,6 +11,7 @@ from typing import IO, Literal
 from onloc_edge.area.area import Area
 from onloc_edge.atomic import atomic_file, atomic_folder
 from onloc_edge.autopilot.ports import Address
+from onloc_edge.binding import settings_to_fly, warn_of_stray_offset
 from onloc_edge.cameras.names import holds_secret, require_camera_name
 from onloc_edge.config import SECRET_FILES, Config, load_config, require_flyable
 from onloc_edge.engines import open_onnx
@@ -65,6 +66,7 @@ def write_bundle(model: Path, area: Path, config: Path, out: Path) -> Manifest:
             digests = {name: _pack(archive, name, path) for name, path in sources.items()}
             manifest = Manifest(model_id=model_id, sha256=digests)
             archive.writestr(zipfile.ZipInfo(MANIFEST), manifest.model_dump_json(indent=2))
+    tell_of_stray_offset(area, config)
     return manifest
 
 
@@ -87,7 +89,15 @@ def unpack_bundle(bundle: Path, folder: Path) -> Manifest:
         except InputError as error:
             subject = f"{Path(error.subject).name} in {bundle}"
             raise InputError(subject, error.cause, error.remedy) from error
+    tell_of_stray_offset(folder / AREA, folder / CONFIG)
     return manifest
+
+
+def tell_of_stray_offset(area: Path, config: Path) -> None:
+    """Warn now, since nobody may read the service's log."""
+    if stray := Config.read(config).stray_offset:
+        with Area.open(area) as opened:
+            warn_of_stray_offset(stray, opened)
 
 
 def _is_mission(path: Path) -> bool:
@@ -116,12 +126,14 @@ def _require_complete(config: Config, path: Path) -> Path:
 
 def check_mission(model: Path, area: Path, config: Path) -> str:
     """Open everything as `run` would, and return the model's identity."""
-    read_camera(_require_complete(load_config(config), config))
+    settings = load_config(config)
+    lens = read_camera(_require_complete(settings, config))
     if model.suffix.lower() != ".onnx":
         remedy = "Give the exported model: the board builds its own plan"
         raise InputError(model, "is not an .onnx file", remedy)
     with closing(open_onnx(model)) as engine, Area.open(area) as opened:
         opened.require_model(engine.model)
+        settings_to_fly(settings, lens, opened)
         return engine.model.model_id
 
 

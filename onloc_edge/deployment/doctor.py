@@ -13,6 +13,7 @@ import cv2
 import numpy as np
 
 from onloc_edge.area.area import Area
+from onloc_edge.binding import settings_to_fly, stray_offset_notice
 from onloc_edge.config import Config, Output, find_config, load_config, require_flyable
 from onloc_edge.deployment import device_checks, system
 from onloc_edge.deployment.findings import Caution, Finding, NotChecked, examine
@@ -52,6 +53,7 @@ def doctor(engine: Path, area: Path, config: Path | None) -> Iterator[Finding]:
             "engine": preflight.engine,
             "kernels": preflight.kernels,
             "area": preflight.area,
+            "calibration": preflight.calibration,
             "camera": preflight.camera,
             "link": preflight.link,
             "mount": preflight.mount,
@@ -165,6 +167,15 @@ class _Preflight:
         area.require_model(_needed(self._engine, "engine").model)
         terrain = "with" if area.terrain else "without"
         return f"{area.path}, {len(area.patch_centres_ne_m)} patches of this model, {terrain} a DEM"
+
+    def calibration(self) -> str:
+        config, area = _needed(self._config, "config"), _needed(self._area, "area")
+        settings_to_fly(config, _needed(self._lens, "config"), area)
+        if notice := stray_offset_notice(config.stray_offset, area):
+            raise Caution(str(self._config_path), *notice)
+        is_bound = config.localizer.calibration.measured_with is not None
+        said = "nothing has changed under it" if is_bound else "bound to no mount, lens or camera"
+        return f"{said}; map offset {area.header.map_offset or 'not measured'}"
 
     def camera(self) -> str:
         return device_checks.check_camera(self._for_devices(), _needed(self._lens, "config"))

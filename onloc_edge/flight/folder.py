@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from onloc_edge.area.stray_offset import StrayOffset
 from onloc_edge.errors import InputError
 from onloc_edge.flight.layout import (
     CAMERA_FILE,
@@ -70,6 +71,7 @@ class Flight:
     shift_s: float = 0.0
     # One relative sigma of the focal length; 0 for a calibrated lens.
     focal_sigma: float = 0.0
+    stray_offset: StrayOffset | None = None
 
     @classmethod
     def open(cls, path: Path) -> "Flight":
@@ -82,7 +84,7 @@ class Flight:
                 cause if path.exists() else "does not exist",
                 "Name a folder made by `import-flight`, `simulate` or `run --record`",
             )
-        notes = read_notes(path)
+        notes, stray_offset = read_notes(path)
         camera = read_camera(path / CAMERA_FILE)
         rows = read_table(table, FRAME_COLUMNS, may_be_torn=notes.is_recording)
         events = _read_events(path / EVENTS_FILE)
@@ -103,6 +105,7 @@ class Flight:
             notes.takeoff_elevation_m,
             notes.localizer,
             focal_sigma=focal_sigma,
+            stray_offset=stray_offset,
         )
         flight._check_first_image()
         return flight

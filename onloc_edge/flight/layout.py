@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 from pydantic import Field
 
+from onloc_edge.area.stray_offset import StrayOffset, take_stray_offset
 from onloc_edge.formats.table import Column
 from onloc_edge.formats.yaml_file import parse_settings, read_yaml, require_version
 from onloc_edge.localizer.settings import LocalizerSettings
 from onloc_edge.settings import Settings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FRAMES_FILE = "frames.csv"
 CAMERA_FILE = "camera.yaml"
 NOTES_FILE = "flight.yaml"
@@ -75,11 +76,12 @@ class FlightNotes(Settings):
         return self.localizer is not None
 
 
-def read_notes(folder: Path) -> FlightNotes:
-    """The folder's flight.yaml, or the defaults where it has none."""
+def read_notes(folder: Path) -> tuple[FlightNotes, StrayOffset | None]:
+    """The folder's flight.yaml, or the defaults where it has none, and any offset of version 1."""
     path = folder / NOTES_FILE
     if not path.exists():
-        return FlightNotes()
+        return FlightNotes(), None
     content = read_yaml(path)
     require_version(path, content.get("version"), FORMAT_VERSION)
-    return parse_settings(content, FlightNotes, path)
+    stray_offset = take_stray_offset(content, path)
+    return parse_settings(content, FlightNotes, path), stray_offset

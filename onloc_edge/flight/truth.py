@@ -20,7 +20,7 @@ def read_truth(folder: Path) -> Truth:
     if not path.exists():
         return {}
     truth: Truth = {}
-    for row in read_table(path, TRUTH_COLUMNS, may_be_torn=read_notes(folder).is_recording):
+    for row in read_table(path, TRUTH_COLUMNS, may_be_torn=read_notes(folder)[0].is_recording):
         position = (row.numbers.get("lat_deg", 0.0), row.numbers.get("lon_deg", 0.0))
         # A receiver with no fix reports 0, 0.
         if any(position) and truth.setdefault(image_name(row), position) != position:

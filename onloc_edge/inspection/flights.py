@@ -5,6 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from onloc_edge.area.stray_offset import StrayOffset
+from onloc_edge.binding import live_rig, require_current
 from onloc_edge.cameras.names import holds_secret, public_name
 from onloc_edge.config import load_config, require_flyable
 from onloc_edge.errors import InputError
@@ -42,6 +44,7 @@ def flight(path: Path) -> Facts:
     yield "truth", f"{len(truth)} frames" if truth else "none"
     if truth:
         yield "bounds", bounds(*np.array(list(truth.values())).T)
+    yield from _stray_offset(opened.stray_offset)
     yield from _lens(opened.camera)
 
 
@@ -65,6 +68,9 @@ def config(path: Path) -> Facts:
     yield "kind", "config"
     try:
         require_flyable(settings, path)
+        if (lens := settings.camera.calibration) and settings.localizer.calibration.measured_with:
+            rig = live_rig(settings, read_camera(lens) if lens.exists() else None)
+            require_current(settings.localizer.calibration, rig, path)
         yield "complete for flight", "yes"
     except InputError as error:
         yield "complete for flight", f"no, it {error.cause}"
@@ -72,6 +78,12 @@ def config(path: Path) -> Facts:
     if holds_secret(source := settings.camera.source or ""):
         content["camera"]["source"] = f"{public_name(source)} (the rest holds a secret)"
     yield from flattened(content)
+    yield from _stray_offset(settings.stray_offset)
+
+
+def _stray_offset(stray: StrayOffset | None) -> Facts:
+    if stray:
+        yield "map offset", f"{stray.offset}; it applies after `{stray.command('AREA')}`"
 
 
 def _lens(lens: Camera) -> Facts:

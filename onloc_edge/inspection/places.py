@@ -29,6 +29,7 @@ def area(path: Path) -> Facts:
         yield "patches", len(opened.patch_centres_ne_m)
         heights = terrain and span(terrain.elevation_m(opened.patch_centres_ne_m), " m")
         yield "terrain", heights or "none: the ground is taken as level with take-off"
+        yield "map offset", opened.header.map_offset or "not measured"
         sizes: Counter[str] = Counter()
         for name, size in opened.archive.sizes.items():
             sizes[name.partition("/")[0]] += size

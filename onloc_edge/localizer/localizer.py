@@ -75,7 +75,7 @@ class Localizer:
         """Forget every earlier frame."""
         settings = self._settings
         self._sensors.takeoff_elevation_m = self._takeoff_elevation_m
-        self._output = Output(self._area.plane, self._camera, settings)
+        self._output = Output(self._area, self._camera, settings)
         self._liveness = Liveness(settings.timing_sigma_s)
         self._odometry = VisualOdometry(settings.focal_sigma)
         self._seeker = Seeker(self._area, self._engine, settings.start, settings.max_speed_mps)
@@ -97,7 +97,7 @@ class Localizer:
                 f" within {_MAX_ANCHOR_OUTSIDE_M:.0f} m of the area",
                 "Check the order and the signs of the latitude and longitude",
             )
-        self._anchor = ne_m + self._output.map_offset_ne_m, sigma_m, time_s
+        self._anchor = ne_m + self._area.map_offset_ne_m, sigma_m, time_s
         if terrain is not None and self._takeoff_elevation_m is None:
             self._sensors.takeoff_elevation_m = float(terrain.elevation_m(self._anchor[0]))
 

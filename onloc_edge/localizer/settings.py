@@ -13,6 +13,16 @@ class StartHint(Settings):
     radius_m: float = Field(default=500.0, gt=0)
 
 
+class Rig(Settings):
+    """What a calibration was measured with. A part that is None is unknown, and binds nothing."""
+
+    mount: str | None = None
+    # From the lens's axis to the picture's left, right, top and bottom.
+    lens_deg: tuple[float, ...] | None = Field(default=None, min_length=4, max_length=4)
+    # The source and its mode, with no secret.
+    camera: str | None = None
+
+
 class Calibration(Settings):
     """Corrections that `calibrate mount` measures."""
 
@@ -23,9 +33,7 @@ class Calibration(Settings):
     # A frame was exposed this long before its timestamp. None means not yet measured.
     delay_s: float | None = Field(default=None, ge=-2, le=2)
     focal_scale: float = Field(default=1.0, ge=0.5, le=2)
-    # The map shows things this far north and east of where they are.
-    map_offset_north_m: float = Field(default=0.0, ge=-100, le=100)
-    map_offset_east_m: float = Field(default=0.0, ge=-100, le=100)
+    measured_with: Rig | None = None
 
 
 class LocalizerSettings(Settings):

@@ -6,6 +6,8 @@ from pathlib import Path
 from tqdm import tqdm
 
 from onloc_edge.area.area import Area
+from onloc_edge.binding import settings_to_replay
+from onloc_edge.config import Config
 from onloc_edge.embedding import Engine
 from onloc_edge.flight.folder import Flight
 from onloc_edge.flight.truth import truth_at_exposure
@@ -24,7 +26,7 @@ def replay(
     engine: Engine,
     area: Area,
     out_dir: Path,
-    settings: LocalizerSettings | None = None,
+    settings: LocalizerSettings | Config | None = None,
     cold: bool = False,
     title: str = "",
     note: str = "",
@@ -36,7 +38,8 @@ def replay(
     """
     area.require_model(engine.model)
     flight = Flight.open(flight_dir)
-    settings = settings or flight.settings or LocalizerSettings()
+    config = Config(localizer=settings) if isinstance(settings, LocalizerSettings) else settings
+    settings = settings_to_replay(flight, area, config)
     flight = flight.with_delay(settings.calibration.delay_s)
     truth = truth_at_exposure(flight)
     with staged_results(out_dir) as draft:

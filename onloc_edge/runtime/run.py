@@ -13,6 +13,7 @@ from onloc_edge.area.area import Area
 from onloc_edge.autopilot.link import Link
 from onloc_edge.autopilot.ports import Address
 from onloc_edge.autopilot.session import Timers, open_link
+from onloc_edge.binding import settings_to_fly, settings_to_replay, warn_of_stray_offset
 from onloc_edge.cameras.live import open_camera
 from onloc_edge.cameras.names import require_camera_name
 from onloc_edge.config import Config, find_config, load_config, require_flyable
@@ -68,11 +69,13 @@ def fly(
     """Locate a live camera for the autopilot. The config must have passed `require_flyable`."""
     assert config.camera.calibration and config.link.url
     lens = read_camera(config.camera.calibration)
-    settings = with_focal_sigma(config.localizer, read_focal_sigma(config.camera.calibration))
+    focal_sigma = read_focal_sigma(config.camera.calibration)
     with ExitStack() as opened:
         # The camera goes first because it warms up while the rest loads.
         camera = opened.enter_context(closing(open_camera(config.camera, lens)))
         area = opened.enter_context(Area.open(index))
+        settings = with_focal_sigma(settings_to_fly(config, lens, area), focal_sigma)
+        warn_of_stray_offset(config.stray_offset, area)
         takeoff = TakeoffPoint(area, config.takeoff, state_folder())
         worker = ThreadWorker(partial(open_localizer, engine, area, lens, settings))
         opened.callback(worker.close)
@@ -109,15 +112,15 @@ def play(
     """Play a flight folder in real time, sending to `url` if there is one."""
     flight = Flight.open(folder)
     has_own_settings = "localizer" in config.model_fields_set
-    settings = config.localizer if has_own_settings else flight.settings or config.localizer
-    flight = flight.with_delay(settings.calibration.delay_s)
-    notes = (
-        flight.camera,
-        with_focal_sigma(settings, flight.focal_sigma),
-        flight.takeoff_elevation_m,
-    )
     with ExitStack() as opened:
         area = opened.enter_context(Area.open(index))
+        settings = settings_to_replay(flight, area, config if has_own_settings else None)
+        flight = flight.with_delay(settings.calibration.delay_s)
+        notes = (
+            flight.camera,
+            with_focal_sigma(settings, flight.focal_sigma),
+            flight.takeoff_elevation_m,
+        )
         worker = ThreadWorker(partial(open_localizer, engine, area, *notes))
         opened.callback(worker.close)
         # It hears every system, and has no signing key: that would hide an autopilot without one.

@@ -25,8 +25,10 @@ class SensorErrors:
     yaw_known: bool = True
     yaw_bias_deg: float = 0.0
     height_bias_m: float = 0.0
-    # Errors of mount, delay, focal length and map, given as the calibration that undoes them.
+    # Errors of mount, delay and focal length, given as the calibration that undoes them.
     planted: Calibration = field(default_factory=Calibration)
+    # The scene shows things this far from where they are.
+    map_offset_ne_m: tuple[float, float] = (0.0, 0.0)
     # One sigma of the time between a frame's timestamp and its exposure.
     jitter_s: float = 0.0
     # From the top row to the bottom one; zero is a global shutter.
@@ -87,11 +89,7 @@ class SimulatedAutopilot:
 
     def true_geodetic(self, camera_ned_m: np.ndarray) -> tuple[float, float]:
         """The latitude and longitude of a place on the scene, which may be shifted from them."""
-        planted = self.errors.planted
-        return self.plane.geodetic_from_ne(
-            camera_ned_m[0] - planted.map_offset_north_m,
-            camera_ned_m[1] - planted.map_offset_east_m,
-        )
+        return self.plane.geodetic_from_ne(*(camera_ned_m[:2] - self.errors.map_offset_ne_m))
 
     def observe(
         self, time_s: float, camera_ned_m: np.ndarray, ned_from_camera: np.ndarray

@@ -41,8 +41,8 @@ def test_the_damage_that_crashes_hnswlib_never_reaches_it(area_path, tmp_path):
 
 
 def test_a_newer_version_is_named(area_path, tmp_path):
-    content = area_path.read_bytes().replace(b"onloc-area0001", b"onloc-area0002")
-    assert "format version 2" in refusal(tmp_path, content)
+    content = area_path.read_bytes().replace(b"onloc-area0002", b"onloc-area0003")
+    assert "format version 3" in refusal(tmp_path, content)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """The estimator on exact geometry with known noise. Nothing is rendered."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from onloc_calibration.mount.estimate import estimate
 from onloc_calibration.mount.motion import Reports
 from onloc_calibration.mount.noise import Noise
 from onloc_calibration.mount.sightings import sight
+from onloc_edge.area.layout import MapOffset
 from onloc_edge.geometry.attitude import rotation_from_angles
 from onloc_edge.geometry.camera import Camera
 from onloc_edge.geometry.plane import LocalPlane
@@ -24,10 +26,8 @@ PLANTED = Calibration(
     yaw_deg=1,
     delay_s=0.12,
     focal_scale=1.03,
-    map_offset_north_m=5,
-    map_offset_east_m=-7,
 )
-GOOD_SENSORS = SensorErrors(0.2, 0.4, 1.0, planted=PLANTED)
+GOOD_SENSORS = SensorErrors(0.2, 0.4, 1.0, planted=PLANTED, map_offset_ne_m=(5, -7))
 
 
 def fly(errors=GOOD_SENSORS, pitch_deg=-45, turn_dps=6.0, sway_deg=4.0, count=120, seed=0):
@@ -49,9 +49,7 @@ def fly(errors=GOOD_SENSORS, pitch_deg=-45, turn_dps=6.0, sway_deg=4.0, count=12
     observations, gnss_ne_m, sightings = [], [], {}
     for row, time_s in enumerate(np.arange(count) / 2):
         observations.append(sensors.observe(time_s, *pose(time_s)))
-        gnss_ne_m.append(
-            pose(time_s)[0][:2] - [planted.map_offset_north_m, planted.map_offset_east_m]
-        )
+        gnss_ne_m.append(pose(time_s)[0][:2] - errors.map_offset_ne_m)
         ned_m, attitude = pose(time_s - planted.delay_s)
         rays_ned = rays @ attitude.T
         ground_m = ned_m + rays_ned * 120 / rays_ned[:, 2:] + rng.normal(0, 0.5, rays.shape)
@@ -63,12 +61,16 @@ def fly(errors=GOOD_SENSORS, pitch_deg=-45, turn_dps=6.0, sway_deg=4.0, count=12
 
 def fit(observations, gnss_ne_m, sightings, start=None, allowed_s=0.0):
     reports = Reports(observations, gnss_ne_m, 0.0)
-    result = estimate(reports, sightings, start or Calibration(), allowed_s)
-    return result.calibration, {m.unknown.name for m in result.measurements if not m.is_determined}
+    result = estimate(reports, sightings, start or Calibration(), MapOffset(), allowed_s)
+    values = result.calibration.model_dump() | result.map_offset.model_dump()
+    return SimpleNamespace(**values), {
+        m.unknown.name for m in result.measurements if not m.is_determined
+    }
 
 
 def assert_planted(found, *skipped):
-    for name, value in PLANTED.model_dump(exclude=set(skipped)).items():
+    planted = PLANTED.model_dump(exclude={*skipped, "measured_with"})
+    for name, value in (planted | {"north_m": 5, "east_m": -7}).items():
         tolerance = {"deg": 0.3, "s": 0.02, "scale": 0.005, "m": 1.0}[name.rpartition("_")[2]]
         assert getattr(found, name) == pytest.approx(value, abs=tolerance), name
 

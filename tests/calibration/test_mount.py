@@ -3,14 +3,19 @@ import shutil
 import numpy as np
 import pytest
 
-from onloc_calibration.mount.calibrate import calibrate_mount
-from onloc_calibration.mount.config_file import write_calibration
+from onloc_calibration.mount import calibrate
+from onloc_calibration.mount.calibrate import MountReport, calibrate_mount
+from onloc_calibration.mount.config_file import writing_calibration
+from onloc_calibration.mount.estimate import UNKNOWNS, Estimate, Measurement
 from onloc_edge.area.area import Area
+from onloc_edge.area.layout import MapOffset
 from onloc_edge.area.writer import write_area
+from onloc_edge.binding import flight_rig
 from onloc_edge.config import load_config
 from onloc_edge.errors import InputError
+from onloc_edge.flight.folder import Flight
 from onloc_edge.geometry.camera import Camera
-from onloc_edge.localizer.settings import Calibration, LocalizerSettings
+from onloc_edge.localizer.settings import Calibration, LocalizerSettings, Rig
 from onloc_edge.replay.scoring import score
 from onloc_edge.report.results import replay
 from onloc_edge.simulation.flight import SimulatedFlight
@@ -20,7 +25,7 @@ from onloc_edge.simulation.simulate import write_flight
 from onloc_edge.simulation.synthetic import synthetic_scene
 from tests.toy_model import ToyEngine
 
-PLANTED = Calibration(pitch_deg=3, delay_s=0.12, map_offset_north_m=6, map_offset_east_m=-8)
+PLANTED = Calibration(pitch_deg=3, delay_s=0.12)
 MEASURED = LocalizerSettings(map_sigma_m=2, calibration=PLANTED)
 
 
@@ -28,11 +33,16 @@ MEASURED = LocalizerSettings(map_sigma_m=2, calibration=PLANTED)
 def site(tmp_path_factory):
     folder, scene = tmp_path_factory.mktemp("site"), synthetic_scene(1, 700)
     route = Route.arc((0, -50), 0, 12, 29, turn_rate_dps=12)
-    errors = SensorErrors(0.1, 0.3, 1.0, planted=PLANTED)
+    errors = SensorErrors(0.1, 0.3, 1.0, planted=PLANTED, map_offset_ne_m=(6, -8))
     camera = Camera.from_field_of_view(500, 300, 60)
     write_flight(SimulatedFlight(scene, camera, route, sway_deg=3, errors=errors), folder / "f")
     with Area.open(write_area(scene, ToyEngine(), folder / "area.bin")) as area:
         yield folder / "f", ToyEngine(), area
+
+
+def write_calibration(settings, path):
+    with writing_calibration(settings, path):
+        pass
 
 
 def test_replay_uses_what_was_measured(site, tmp_path):
@@ -41,6 +51,10 @@ def test_replay_uses_what_was_measured(site, tmp_path):
     settings = load_config(config).localizer
     assert settings.calibration.pitch_deg == pytest.approx(3, abs=0.3)
     assert settings.calibration.delay_s == pytest.approx(0.12, abs=0.03)
+    assert settings.calibration.measured_with == flight_rig(Flight.open(site[0]))
+    with Area.open(site[2].path) as stored:
+        assert stored.map_offset_ne_m == pytest.approx([6, -8], abs=1.5)
+    assert "map_offset" not in config.read_text()
     assert str(report).count("±") == 8
     assert score(replay(*site, tmp_path / "out", settings)).median_m < 2.5
 
@@ -91,3 +105,45 @@ def test_the_rest_of_a_config_is_kept(tmp_path, text):
 def test_a_new_config_keeps_a_recordings_other_settings(tmp_path):
     write_calibration(MEASURED, tmp_path / "new.yaml")
     assert load_config(tmp_path / "new.yaml").localizer == MEASURED
+
+
+@pytest.fixture
+def measures(monkeypatch):
+    """In place of the slow part: a flight that determines the mount and the map, and no more."""
+    found = [Measurement(each, 1, 0.1, each.part in ("mount", "map")) for each in UNKNOWNS]
+    starts = []
+
+    def measure(flight, engine, area, settings):
+        starts.append(settings.calibration)
+        calibration = settings.calibration.model_copy(update={"pitch_deg": 1})
+        return MountReport(Estimate(calibration, MapOffset(north_m=1), found), 20, 20)
+
+    monkeypatch.setattr(calibrate, "measure_mount", measure)
+    return starts
+
+
+def test_what_a_flight_cannot_measure_keeps_its_value_and_binding(site, tmp_path, measures, caplog):
+    config = tmp_path / "onloc.yaml"
+    config.write_text(
+        "version: 1\nmount: {pitch_deg: -45}\nlocalizer:\n calibration:\n  delay_s: 0.3\n"
+        "  yaw_deg: 4\n  map_offset_east_m: 7\n  measured_with: {camera: other, mount: other}"
+    )
+    with Area.open(shutil.copy(site[2].path, tmp_path)) as area:
+        calibrate_mount(site[0], site[1], area, config)
+    assert (measures[0].yaw_deg, measures[0].delay_s) == (0, None)
+    stored = load_config(config)
+    rig = Rig(mount="fixed, roll 0, pitch -45, yaw 0", camera="other")
+    assert stored.localizer.calibration == Calibration(pitch_deg=1, delay_s=0.3, measured_with=rig)
+    assert (stored.version, stored.stray_offset.offset.east_m) == (2, 7)
+    assert "move-offset" in caplog.text
+
+
+def test_an_area_that_cannot_be_stored_leaves_the_config_alone(site, tmp_path, measures):
+    config, path = tmp_path / "onloc.yaml", tmp_path / "area.bin"
+    config.write_text("# Blue quad\n")
+    with Area.open(shutil.copy(site[2].path, path)) as area:
+        write_area(synthetic_scene(2, 300), ToyEngine(), path)
+        with pytest.raises(InputError, match="replaced by another map"):
+            calibrate_mount(site[0], site[1], area, config)
+    assert config.read_text() == "# Blue quad\n"
+    assert sorted(each.name for each in tmp_path.iterdir()) == ["area.bin", "onloc.yaml"]

@@ -4,6 +4,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from onloc_edge.area.area import Area
+from onloc_edge.area.layout import MapOffset
+from onloc_edge.area.offset import store_offset
 from onloc_edge.area.writer import write_area
 from onloc_edge.config import load_config
 from onloc_edge.deployment.board_edits import carry_edits
@@ -94,7 +97,49 @@ def test_a_maps_offset_is_not_carried_to_another_area(rig):
     with pytest.raises(OnlocError, match=r"map_offset_north_m: 6\.5 on the board"):
         rig.carry()
     assert rig.carry("mission") == ["localizer.calibration.delay_s"]
-    assert rig.flown().localizer.calibration.map_offset_north_m == 0
+    assert rig.flown().stray_offset is None
+
+
+def calibrate(folder, north_m):
+    with Area.open(folder / "area.bin") as area:
+        store_offset(area, MapOffset(north_m=north_m))
+
+
+def flown_north_m(rig):
+    with Area.open(rig.mission / "area.bin") as area:
+        return area.map_offset_ne_m[0]
+
+
+def test_an_area_calibrated_on_the_board_keeps_its_offset(rig):
+    calibrate(rig.board, 3)
+    calibrate(rig.board, 6.5)
+    assert rig.carry() == ["the area's map offset"] and flown_north_m(rig) == 6.5
+
+
+def test_a_mission_brings_its_areas_offset_in_place_of_an_old_configs(rig):
+    for folder in (rig.board, rig.board.with_name("packed")):
+        edit(folder, new=f"version: 1\n{CALIBRATED}")
+    calibrate(rig.mission, 6.5)
+    assert rig.carry() == [] and flown_north_m(rig) == 6.5
+    assert rig.flown().stray_offset is None
+
+
+@pytest.mark.parametrize(("prefer", "north_m"), [("board", 6.5), ("mission", 2)])
+def test_two_offsets_for_one_area_are_disputed(rig, prefer, north_m):
+    calibrate(rig.board, 6.5)
+    calibrate(rig.mission, 2)
+    with pytest.raises(OnlocError, match=r"offset: \+6\.50 m north.* on the board, \+2\.00"):
+        rig.carry()
+    rig.carry(prefer)
+    assert flown_north_m(rig) == north_m
+
+
+def test_an_areas_offset_is_not_carried_to_another_area(rig):
+    calibrate(rig.board, 6.5)
+    another_area(rig.mission)
+    with pytest.raises(OnlocError, match=r"offset: \+6\.50 m north.* not set in the mission"):
+        rig.carry()
+    assert rig.carry("mission") == [] and flown_north_m(rig) == 0
 
 
 def test_an_area_that_was_replaced_by_hand_is_disputed(rig):

@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from onloc_edge.area.layout import MapOffset
 from onloc_edge.errors import InputError
 from onloc_edge.geometry.attitude import wrap_deg
 from onloc_edge.geometry.camera import Camera
@@ -65,12 +66,11 @@ def test_a_focal_length_that_is_out_by_6_percent_does_not_move_the_fix_by_as_muc
     assert error_m(verdict, shot) < 0.03 * 120
 
 
-def test_a_calibration_undoes_the_errors_that_it_describes(localizer_on):
-    known = Calibration(
-        roll_deg=2, pitch_deg=-3, focal_scale=0.9, map_offset_north_m=9, map_offset_east_m=-7
-    )
-    (shot,) = fly(errors=replace(PERFECT_SENSORS, planted=known))
-    assert_good_fix(*locate(localizer_on(calibration=known), [shot]), shot, within_m=2)
+def test_a_calibration_undoes_the_errors_that_it_describes(localizer_on, town_area):
+    known = Calibration(roll_deg=2, pitch_deg=-3, focal_scale=0.9)
+    area = town_area.with_offset(MapOffset(north_m=9, east_m=-7))
+    (shot,) = fly(errors=replace(PERFECT_SENSORS, planted=known, map_offset_ne_m=(9, -7)))
+    assert_good_fix(*locate(localizer_on(area, calibration=known), [shot]), shot, within_m=2)
 
 
 def test_sigma_includes_the_maps_error_and_grows_with_the_rate_of_turn(localizer_on):

@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 import pytest
 
+from onloc_edge.area.layout import MapOffset
 from onloc_edge.flight.folder import Flight
 from onloc_edge.flight.writer import FlightWriter
 from onloc_edge.localizer.localizer import Localizer
@@ -87,9 +88,10 @@ def test_a_cold_frame_does_not_depend_on_those_before(sortie):
 
 
 def test_a_recording_replays_to_the_same_verdicts(sortie, tmp_path):
-    calibration = Calibration(pitch_deg=0.3, delay_s=0.1, map_offset_north_m=4)
+    calibration = Calibration(pitch_deg=0.3, delay_s=0.1)
+    area = sortie.area.with_offset(MapOffset(north_m=4))
     settings = LocalizerSettings(map_sigma_m=1.5, calibration=calibration)
-    localizer = Localizer(sortie.area, ToyEngine(), CAMERA, settings)
+    localizer = Localizer(area, ToyEngine(), CAMERA, settings)
     recorder, live = FlightWriter(tmp_path / "recording", CAMERA, settings=settings), []
     for index, shot in enumerate(sortie.simulated):
         anchor = (shot.lat_deg, shot.lon_deg, 3.0, -0.5) if index == 0 else None
@@ -100,7 +102,7 @@ def test_a_recording_replays_to_the_same_verdicts(sortie, tmp_path):
         image = recorder.add(shot.frame_bgr, shot.observation, anchor=anchor, reset=reset)
         live.append(Outcome(localizer.locate(shot.frame_bgr, shot.observation), image=image))
 
-    again = replay(tmp_path / "recording", ToyEngine(), sortie.area, tmp_path / "out")
+    again = replay(tmp_path / "recording", ToyEngine(), area, tmp_path / "out")
     assert any(o.verdict.status is Status.FIX for o in live)
     assert [replace(o, latency_ms=None).cells() for o in again] == [o.cells() for o in live]
 

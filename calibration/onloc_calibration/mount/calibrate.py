@@ -9,18 +9,27 @@ import numpy as np
 from pydantic import ValidationError
 from tqdm import tqdm
 
-from onloc_calibration.mount.config_file import write_calibration
+from onloc_calibration.mount.config_file import writing_calibration
 from onloc_calibration.mount.estimate import Estimate, estimate
 from onloc_calibration.mount.motion import Reports
 from onloc_calibration.mount.sightings import Sighting, sight
 from onloc_edge.area.area import Area
+from onloc_edge.area.layout import MapOffset
+from onloc_edge.area.offset import require_editable, store_offset
+from onloc_edge.binding import (
+    CORRECTIONS,
+    flight_rig,
+    mount_name,
+    warn_of_stray_offset,
+    without_stale,
+)
 from onloc_edge.config import load_config
 from onloc_edge.embedding import Engine
 from onloc_edge.errors import InputError
 from onloc_edge.flight.folder import Flight, FrameRecord
 from onloc_edge.flight.layout import TRUTH_FILE
 from onloc_edge.flight.truth import truth_at_exposure
-from onloc_edge.localizer.settings import Calibration, LocalizerSettings
+from onloc_edge.localizer.settings import Calibration, LocalizerSettings, Rig
 from onloc_edge.replay.replay import localize
 
 # Fewer cannot show how the sensors' errors behave, so no uncertainty could be stated.
@@ -64,25 +73,42 @@ class MountReport:
 
 
 def calibrate_mount(flight_dir: Path, engine: Engine, area: Area, config: Path) -> MountReport:
-    """Measure a flight and write the result into `config`, whose settings are the start."""
+    """Measure a flight and store the result in `config` and `area`, whose values are the start."""
     if config.suffix.lower() not in (".yaml", ".yml"):
         raise InputError(config, "is not the name of a YAML file", "Give --out onloc.yaml")
     flight = Flight.open(flight_dir)
-    settings = load_config(config).localizer if config.exists() else flight.settings
-    settings = settings or LocalizerSettings()
+    stored = load_config(config if config.exists() else None)
+    settings = stored.localizer if config.exists() else flight.settings or LocalizerSettings()
     folder = next(parent for parent in config.resolve().parents if parent.exists())
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
         raise InputError(config, "cannot be written", "Choose a writable folder")
-    report = measure_mount(flight, engine, area, settings)
+    require_editable(area)
+    rig = flight_rig(flight)
+    # Only a recording names its mount. Other flights are taken to have had the config's.
+    rig = rig.model_copy(update={"mount": rig.mount or mount_name(stored.mount)})
+    start = settings.model_copy(update={"calibration": without_stale(settings.calibration, rig)})
+    report = measure_mount(flight, engine, area, start)
     if report.is_empty:
         raise InputError(
             flight_dir,
             f"its {report.fix_count} fixes determine nothing",
             "Fly a figure of eight for a few minutes, with changes of speed and height",
         )
-    measured = settings.model_copy(update={"calibration": report.estimate.calibration})
-    write_calibration(measured, config)
+    calibration = _bound(report.estimate, rig, settings.calibration)
+    with writing_calibration(settings.model_copy(update={"calibration": calibration}), config):
+        if report.estimate.determines("map"):
+            store_offset(area, report.estimate.map_offset)
+    warn_of_stray_offset(stored.stray_offset, area)
     return report
+
+
+def _bound(found: Estimate, rig: Rig, stored: Calibration) -> Calibration:
+    """What was measured, bound to this rig. The rest keeps its value and its binding."""
+    parts = [part for part in CORRECTIONS if found.determines(part)]
+    values = {key: getattr(found.calibration, key) for part in parts for key in CORRECTIONS[part]}
+    bound = {part: getattr(rig, part) for part in parts}
+    measured_with = (stored.measured_with or Rig()).model_copy(update=bound)
+    return stored.model_copy(update={**values, "measured_with": measured_with})
 
 
 def measure_mount(
@@ -93,6 +119,7 @@ def measure_mount(
     flight, reports = _with_reports(flight, area)
     rows = _spaced_rows(reports.times_s)
     trial, results = settings, list[Estimate]()
+    offset = area.header.map_offset or MapOffset()
     while len(results) < _MAX_PASSES:
         sightings = _sight_frames(flight, rows, engine, area, trial, f"pass {len(results) + 1}")
         near = {
@@ -102,7 +129,7 @@ def measure_mount(
         }
         if len(near) < _MIN_FIXES:
             raise _too_few_fixes(flight.path, len(near), len(sightings), len(rows))
-        results.append(_estimate(flight, reports, near, settings.calibration))
+        results.append(_estimate(flight, reports, near, settings.calibration, offset))
         trial = settings.model_copy(update={"calibration": results[-1].calibration})
         if len(results) > 1 and _has_settled(*results[-2:]):
             break
@@ -198,10 +225,14 @@ def _doubted(record: FrameRecord) -> FrameRecord:
 
 
 def _estimate(
-    flight: Flight, reports: Reports, sightings: dict[int, Sighting], start: Calibration
+    flight: Flight,
+    reports: Reports,
+    sightings: dict[int, Sighting],
+    start: Calibration,
+    offset: MapOffset,
 ) -> Estimate:
     try:
-        return estimate(reports, sightings, start, flight.recorded_delay_s)
+        return estimate(reports, sightings, start, offset, flight.recorded_delay_s)
     except ValidationError as error:
         fault = error.errors()[0]
         raise InputError(

@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 from onloc_calibration.mount.motion import Reports, has_neighbours, headed_as, turning
 from onloc_calibration.mount.noise import Noise, channel_steps, tune
 from onloc_calibration.mount.sightings import Sighting
+from onloc_edge.area.layout import MapOffset
 from onloc_edge.geometry.attitude import angles_from_rotation, rotation_from_angles, wrap_deg
 from onloc_edge.localizer.measurement import DOWN, FOCAL, HEADING, POSE_SIZE, POSITION, TURN
 from onloc_edge.localizer.settings import Calibration
@@ -19,9 +20,10 @@ from onloc_edge.localizer.settings import Calibration
 class Unknown:
     """`expected` is its size on a usual aircraft; a sigma over `limit` is no measurement.
 
-    `floor` is the error that no length of flight averages away.
+    `floor` is the error that no length of flight averages away. `part` is what it holds for.
     """
 
+    part: str
     name: str
     unit: str
     expected: float
@@ -33,14 +35,24 @@ class Unknown:
 _TURN_ROUND = "fly in opposite directions"
 # The mount is measured about level axes, because a compass's error spoils only one of those.
 UNKNOWNS = (
-    Unknown("mount bank", "°", 3.0, 1.5, _TURN_ROUND),
-    Unknown("mount tilt", "°", 3.0, 1.5, _TURN_ROUND),
-    Unknown("mount heading", "°", 5.0, 2.0, "fly for longer, with the heading logged"),
+    Unknown("mount", "mount bank", "°", 3.0, 1.5, _TURN_ROUND),
+    Unknown("mount", "mount tilt", "°", 3.0, 1.5, _TURN_ROUND),
+    Unknown("mount", "mount heading", "°", 5.0, 2.0, "fly for longer, with the heading logged"),
     # On rendered flights, a rolling shutter and buildings leave errors of about these floors.
-    Unknown("delay", "ms", 200.0, 50.0, "turn, rock and brake, at 2 frames a second or more", 7.0),
-    Unknown("focal length", "%", 6.0, 3.0, "climb or descend, or use `calibrate lens`", 0.25),
-    Unknown("map offset north", "m", 10.0, 5.0, _TURN_ROUND),
-    Unknown("map offset east", "m", 10.0, 5.0, _TURN_ROUND),
+    Unknown(
+        "camera",
+        "delay",
+        "ms",
+        200.0,
+        50.0,
+        "turn, rock and brake, at 2 frames a second or more",
+        7.0,
+    ),
+    Unknown(
+        "lens_deg", "focal length", "%", 6.0, 3.0, "climb or descend, or use `calibrate lens`", 0.25
+    ),
+    Unknown("map", "map offset north", "m", 10.0, 5.0, _TURN_ROUND),
+    Unknown("map", "map offset east", "m", 10.0, 5.0, _TURN_ROUND),
 )
 # The last is the height of the ground's datum over take-off, which is of no further use.
 _MOUNT, _DELAY, _FOCAL, _OFFSET, _DATUM = slice(0, 3), 3, 4, slice(5, 7), 7
@@ -72,18 +84,27 @@ class Measurement:
 
 @dataclass(frozen=True)
 class Estimate:
-    """The settings, and a measurement for each of `UNKNOWNS`."""
+    """The settings, the map's offset, and a measurement for each of `UNKNOWNS`."""
 
     calibration: Calibration
+    map_offset: MapOffset
     measurements: list[Measurement]
+
+    def determines(self, part: str) -> bool:
+        """Whether anything was measured of the "map", or of this part of the rig."""
+        return any(m.is_determined for m in self.measurements if m.unknown.part == part)
 
 
 def estimate(
-    reports: Reports, sightings: Mapping[int, Sighting], start: Calibration, allowed_s: float = 0.0
+    reports: Reports,
+    sightings: Mapping[int, Sighting],
+    start: Calibration,
+    start_offset: MapOffset,
+    allowed_s: float = 0.0,
 ) -> Estimate:
     """Fit sightings, keyed by report. The reports already allow for a delay of `allowed_s`."""
     model = _Model(reports, sightings, allowed_s)
-    first = model.values_of(start)
+    first = model.values_of(start, start_offset)
     values, trust = first.copy(), np.ones(len(sightings))
     for round_number in range(_ROUNDS):
         residuals, jacobian, instruments = model.linearise(values)
@@ -104,8 +125,10 @@ def estimate(
     calibration = model.calibration_of(values)
     if not free[_DELAY]:
         calibration = calibration.model_copy(update={"delay_s": start.delay_s})
+    north_m, east_m = values[_OFFSET].round(2).tolist()
     return Estimate(
         calibration,
+        MapOffset(north_m=north_m, east_m=east_m),
         [
             Measurement(
                 unknown, float(values[i]), math.hypot(sigmas[i], unknown.floor), bool(free[i])
@@ -196,7 +219,7 @@ class _Model:
         climb_m = np.diff(np.quantile(self._reports.ned_m[self._rows, DOWN], [0.05, 0.95]))[0]
         return bool(is_oblique or min(climb_m, high_m - low_m) > _FOCAL_CLIMB_SHARE * high_m)
 
-    def values_of(self, calibration: Calibration) -> np.ndarray:
+    def values_of(self, calibration: Calibration, offset: MapOffset) -> np.ndarray:
         mount = rotation_from_angles(
             calibration.roll_deg, calibration.pitch_deg, calibration.yaw_deg
         )
@@ -205,8 +228,8 @@ class _Model:
                 *Rotation.from_matrix(mount).as_rotvec(degrees=True) @ self._axes,
                 1000 * (self._allowed_s if calibration.delay_s is None else calibration.delay_s),
                 100 * (calibration.focal_scale - 1),
-                calibration.map_offset_north_m,
-                calibration.map_offset_east_m,
+                offset.north_m,
+                offset.east_m,
                 self._datum_m,
             ]
         )
@@ -214,15 +237,12 @@ class _Model:
     def calibration_of(self, values: np.ndarray) -> Calibration:
         """Raises pydantic's `ValidationError` for values that no aircraft has."""
         roll_deg, pitch_deg, yaw_deg = angles_from_rotation(self._mount(values))
-        north_m, east_m = values[_OFFSET].round(2).tolist()
         return Calibration(
             roll_deg=round(roll_deg, 3) + 0.0,
             pitch_deg=round(pitch_deg, 3) + 0.0,
             yaw_deg=round(wrap_deg(yaw_deg), 3) + 0.0,
             delay_s=round(float(values[_DELAY]) / 1000, 4),
             focal_scale=round(1 + float(values[_FOCAL]) / 100, 5),
-            map_offset_north_m=north_m,
-            map_offset_east_m=east_m,
         )
 
     def linearise(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from onloc_edge.area.area import Area
 from onloc_edge.geometry.attitude import rotation_about_down, rotation_from_angles, turn_between_deg
 from onloc_edge.geometry.camera import Camera
-from onloc_edge.geometry.plane import LocalPlane
 from onloc_edge.localizer.estimator.estimator import Estimator
 from onloc_edge.localizer.integrity.contest import Contest
 from onloc_edge.localizer.integrity.jitter import Jitter
@@ -33,12 +33,10 @@ _JITTER_SHARE = 0.35
 
 
 class Output:
-    """`map_offset_ne_m`, (2,), is where the map shows things, from where they are."""
+    """Gives the verdicts of one flight."""
 
-    def __init__(self, plane: LocalPlane, camera: Camera, settings: LocalizerSettings) -> None:
-        self._plane, self._camera, self._settings = plane, camera, settings
-        known = settings.calibration
-        self.map_offset_ne_m = np.array([known.map_offset_north_m, known.map_offset_east_m])
+    def __init__(self, area: Area, camera: Camera, settings: LocalizerSettings) -> None:
+        self._area, self._camera, self._settings = area, camera, settings
         self._jitter = Jitter()
 
     def verdict(
@@ -84,8 +82,8 @@ class Output:
         covariance = turn @ estimator.covariance_ne_m2 @ turn.T + (late_m**2 + offset_m2) * np.eye(
             2
         )
-        true_ne_m = estimator.position_ne_m - self.map_offset_ne_m
-        return Position(*self._plane.geodetic_from_ne(*true_ne_m), covariance)
+        true_ne_m = estimator.position_ne_m - self._area.map_offset_ne_m
+        return Position(*self._area.plane.geodetic_from_ne(*true_ne_m), covariance)
 
     def _velocity(self, estimator: Estimator, motion: Motion) -> Velocity | None:
         """With what the error of two timestamps does to the interval between them."""

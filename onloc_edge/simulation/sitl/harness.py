@@ -12,6 +12,7 @@ from pathlib import Path
 from onloc_edge.area.area import Area
 from onloc_edge.atomic import atomic_file
 from onloc_edge.autopilot.link import Message
+from onloc_edge.binding import settings_to_replay
 from onloc_edge.cameras.frame import FrameSource
 from onloc_edge.config import Config, Output, TakeoffEntry
 from onloc_edge.errors import InputError
@@ -109,6 +110,8 @@ class _Harness:
     def _open_scene(self) -> tuple[RenderedCamera, None]:
         options, simulator = self._options, self._simulator
         calibration = options.config.camera.calibration
+        # Frames that are rendered from the map show things exactly where it does.
+        self._area = self._area.with_offset(None)
         self._lens = read_camera(calibration) if calibration else _DEFAULT_LENS
         scene = worlds.load_scene(options.maps, options.dem)
         worlds.require_home_on_map(scene, simulator.attach().place, options.maps[0])
@@ -119,12 +122,14 @@ class _Harness:
         ), None
 
     def _open_recording(self, folder: Path) -> tuple[RecordedCamera, tuple]:
-        flight = Flight.open(folder).with_delay(self._options.config.localizer.calibration.delay_s)
+        flight, config = Flight.open(folder), self._options.config
+        settings = settings_to_replay(flight, self._area, config)
+        flight = flight.with_delay(settings.calibration.delay_s)
         start, *track = worlds.recorded_track(flight)
         worlds.require_home_at(start, self._simulator.attach().place, folder)
         self._lens, self._takeoff_elevation_m = flight.camera, flight.takeoff_elevation_m
         self._focal_sigma = flight.focal_sigma
-        self._config = self._flown_config(self._options.config)
+        self._config = self._flown_config(config.model_copy(update={"localizer": settings}))
         return RecordedCamera(self._simulator, flight), tuple(track)
 
     def _flown_config(self, config: Config) -> Config:
