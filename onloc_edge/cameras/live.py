@@ -10,6 +10,7 @@ import numpy as np
 
 from onloc_edge.cameras.frame import Frame
 from onloc_edge.cameras.names import read_source
+from onloc_edge.cameras.recent_views import RecentViews
 from onloc_edge.cameras.sources import Source
 from onloc_edge.config import CameraSettings
 from onloc_edge.errors import InputError, OnlocError
@@ -22,7 +23,9 @@ _RETRY_S = 1.0
 _HUNG_S = 15.0
 _CLOSE_WAIT_S = 1.0
 # Frames this late are not located. A backlog that has not drained by then goes with a reopening.
-_BEHIND_S, _BEHIND_FOR_S = 1.0, 2.0
+_BEHIND_S, _BEHIND_FOR_S = 1.0, 1.5
+# A backlog that has shrunk by this in that time is draining. Less is jitter.
+_DRAINED_S = 0.1
 _TO_BGR = {1: cv2.COLOR_GRAY2BGR, 4: cv2.COLOR_BGRA2BGR}
 
 
@@ -39,6 +42,7 @@ class LiveCamera:
     def __init__(self, source: Source, lens: Camera) -> None:
         self.name, self._source, self._lens = source.name, source, lens
         self._frame: Frame | None = None
+        self._clock, self._views = source.clock(), RecentViews()
         self._fault: OnlocError | None = None
         self._alive_s = time.monotonic()
         self._closed, self._wants_reopening = threading.Event(), threading.Event()
@@ -83,20 +87,29 @@ class LiveCamera:
             self._closed.wait(_RETRY_S)
 
     def _drain(self, capture: cv2.VideoCapture) -> None:
-        clock, behind_since_s = self._source.clock(), math.inf
+        backlog: _Backlog | None = None
         while not (self._closed.is_set() or self._wants_reopening.is_set()) and capture.grab():
-            self._alive_s = time.monotonic()
-            time_s = clock(capture.get(cv2.CAP_PROP_POS_MSEC) / 1e3, self._alive_s)
-            is_whole, frame_bgr = capture.retrieve()
-            if is_whole:
+            self._alive_s = arrival_s = time.monotonic()
+            stamp_s = capture.get(cv2.CAP_PROP_POS_MSEC) / 1e3
+            is_whole, picture = capture.retrieve()
+            if not is_whole:
+                continue
+            frame_bgr = self._as_bgr(picture)
+            if backlog is None:
+                self._clock.reconnect(self._views.seen_at_s(frame_bgr))
+            time_s = self._clock(stamp_s, arrival_s)
+            self._views.add(time_s, frame_bgr)
+            if not self._clock.is_on_trial:
                 self._publish(time_s, frame_bgr)
-            is_behind = self._alive_s - time_s > _BEHIND_S
-            behind_since_s = min(behind_since_s, self._alive_s) if is_behind else math.inf
-            if self._alive_s - behind_since_s > _BEHIND_FOR_S:
-                _log.warning("%s is %.1f s behind", self.name, self._alive_s - time_s)
+            backlog = backlog or _Backlog(has_survived=arrival_s - time_s > _BEHIND_S)
+            if backlog.needs_reopening(arrival_s - time_s, arrival_s):
+                _log.warning("%s is %.1f s behind", self.name, arrival_s - time_s)
                 return
 
     def _publish(self, time_s: float, frame_bgr: np.ndarray) -> None:
+        self._frame = Frame(time_s, lambda: frame_bgr)
+
+    def _as_bgr(self, frame_bgr: np.ndarray) -> np.ndarray:
         channels = np.atleast_3d(frame_bgr).shape[2]
         if frame_bgr.dtype != np.uint8 or channels not in (3, *_TO_BGR):
             cause = f"delivers {channels} channels of {frame_bgr.dtype}"
@@ -111,4 +124,21 @@ class LiveCamera:
                 f" {lens.width_px} × {lens.height_px}",
                 "Calibrate the camera at a size that it offers",
             )
-        self._frame = Frame(time_s, lambda: frame_bgr)
+        return frame_bgr
+
+
+class _Backlog:
+    """Of one connection. Reopening only adds to a backlog that survives it, so that may drain."""
+
+    def __init__(self, has_survived: bool) -> None:
+        self._has_survived = has_survived
+        self._since_s, self._first_age_s = math.inf, math.inf
+
+    def needs_reopening(self, age_s: float, now_s: float) -> bool:
+        if age_s <= _BEHIND_S:
+            self._since_s, self._has_survived = math.inf, False
+        elif self._since_s > now_s or (
+            self._has_survived and age_s < self._first_age_s - _DRAINED_S
+        ):
+            self._since_s, self._first_age_s = now_s, age_s
+        return now_s - self._since_s > _BEHIND_FOR_S

@@ -2,13 +2,12 @@
 
 import os
 import re
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import cv2
 
 from onloc_edge.cameras.names import public_name, require_camera_name
-from onloc_edge.cameras.stamps import DriverClock, StreamClock
+from onloc_edge.cameras.stamps import Clock, DriverClock, StreamClock
 from onloc_edge.errors import InputError
 from onloc_edge.geometry.camera import Camera
 
@@ -79,6 +78,6 @@ class Source:
         os.environ.setdefault("OPENCV_FFMPEG_CAPTURE_OPTIONS", _FFMPEG_OPTIONS)
         return cv2.VideoCapture(self.target, self.backend, self.parameters)
 
-    def clock(self) -> Callable[[float, float], float]:
-        """For one capture: a frame's time, from its stamp and its arrival."""
+    def clock(self) -> Clock:
+        """For all of its captures: a frame's time, from its stamp and its arrival."""
         return DriverClock() if self.backend == cv2.CAP_V4L2 else StreamClock()
