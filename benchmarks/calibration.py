@@ -1,14 +1,16 @@
 """How well `calibrate lens` and `calibrate mount` measure. Exits non-zero on a missed target.
 
-ONLOC_DATA=... python benchmarks/calibration.py --engine model.onnx [lens] [rendered] [campus]
+ONLOC_DATA=... python benchmarks/calibration.py --engine model.onnx [lens|rendered|campus|parts]...
 """
 
 import argparse
+import math
 import os
 import sys
 import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +19,7 @@ from scipy.spatial.transform import Rotation
 from onloc_calibration.lens.boards import Board
 from onloc_calibration.lens.calibrate import calibrate_lens
 from onloc_calibration.mount.calibrate import measure_mount
+from onloc_calibration.mount.unknowns import UNKNOWNS
 from onloc_edge.area.area import Area
 from onloc_edge.area.build import build_area
 from onloc_edge.area.writer import write_area
@@ -38,8 +41,11 @@ from onloc_edge.simulation.synthetic import synthetic_scene
 # A label, its figure, and the most that it may be; None only reports it.
 Row = tuple[str, float, float | None]
 
-_PLANTED = Calibration(delay_s=0.12, focal_scale=1.02, map_offset_north_m=4, map_offset_east_m=-6)
-_CHEAP_CAMERA = SensorErrors(jitter_s=0.01, readout_s=0.02)
+_PLANTED = Calibration(delay_s=0.12, focal_scale=1.02)
+_CHEAP_CAMERA = SensorErrors(jitter_s=0.01, readout_s=0.02, map_offset_ne_m=(4, -6))
+_CAMPUS_PARTS = ((0, 150), (50, 200), (100, 252))
+# The RMS of 125 velocities is itself uncertain by about a twentieth.
+_MAX_VELOCITY_RATIO = 1.05
 
 
 def lens(data: Path, work: Path) -> Iterator[Row]:
@@ -79,8 +85,9 @@ def rendered(engine: Engine, work: Path) -> Iterator[Row]:
             yield f"{name}: whole mount error (°)", whole_deg, 0.3 if len(angles) == 3 else None
             yield f"{name}: delay error (ms)", 1000 * abs((found.delay_s or 0) - 0.12), 20
             yield f"{name}: focal error (%)", 100 * abs(found.focal_scale - 1.02), None
-            miss_m = np.hypot(found.map_offset_north_m - 4, found.map_offset_east_m + 6)
-            yield f"{name}: map offset error (m)", float(miss_m), None
+            offset = report.estimate.map_offset
+            miss_m = math.dist((offset.north_m, offset.east_m), errors.map_offset_ne_m)
+            yield f"{name}: map offset error (m)", miss_m, None
 
 
 def campus(data: Path, engine: Engine, work: Path, index: Path | None) -> Iterator[Row]:
@@ -90,17 +97,45 @@ def campus(data: Path, engine: Engine, work: Path, index: Path | None) -> Iterat
     first, second = (
         replace(flight, frames=f) for f in (flight.frames[:half], flight.frames[half:])
     )
-    with Area.open(
-        index or build_area([flight.path / "map.tif"], engine, work / "map.bin")
-    ) as area:
+    with _campus_area(flight, engine, work, index) as area:
         report = measure_mount(first, engine, area, LocalizerSettings())
         print(f"\ncampus, first half\n{report}")
         before = _score(second, engine, area, Calibration())
-        after = _score(second, engine, area, report.estimate.calibration)
+        calibrated = area.with_offset(report.estimate.map_offset)
+        after = _score(second, engine, calibrated, report.estimate.calibration)
     print(f"\nsecond half, before\n{before}\n\nsecond half, after\n{after}")
     yield "campus: median before (m)", before.median_m, None
     yield "campus: median after (m)", after.median_m, 6.0
     yield "campus: false fixes after", after.false_fixes, 0
+    ratio = after.velocity_rms_mps / before.velocity_rms_mps
+    yield "campus: velocity error before (m/s)", before.velocity_rms_mps, None
+    yield "campus: velocity error after (m/s)", after.velocity_rms_mps, 0.5
+    yield "campus: velocity error, after / before", ratio, _MAX_VELOCITY_RATIO
+
+
+def overlapping(data: Path, engine: Engine, work: Path, index: Path | None) -> Iterator[Row]:
+    """Three parts of the campus flight: the worst pair's difference over its joint sigma."""
+    flight, found = Flight.open(data / "flights/campus"), []
+    with _campus_area(flight, engine, work, index) as area:
+        for first, end in _CAMPUS_PARTS:
+            part = replace(flight, frames=flight.frames[first:end])
+            report = measure_mount(part, engine, area, LocalizerSettings())
+            print(f"\ncampus, frames {first} to {end}\n{report}")
+            found.append(report.estimate.measurements)
+    for unknown, *measured in zip(UNKNOWNS, *found, strict=True):
+        pairs = combinations([each for each in measured if each.is_determined], 2)
+        apart = [abs(a.value - b.value) / math.hypot(a.sigma, b.sigma) for a, b in pairs]
+        # Giving no answer is no way to agree. The delay alone needs a logged attitude.
+        if apart or unknown.name != "delay":
+            yield f"parts: {unknown.name} (sigmas apart)", max(apart, default=math.inf), 1.0
+
+
+def _campus_area(flight: Flight, engine: Engine, work: Path, index: Path | None) -> Area:
+    """With no offset, whatever the file holds."""
+    path = index or work / "map.bin"
+    if not (index or path.exists()):
+        build_area([flight.path / "map.tif"], engine, path)
+    return Area.open(path).with_offset(None)
 
 
 def _score(flight: Flight, engine: Engine, area: Area, calibration: Calibration) -> Score:
@@ -113,7 +148,7 @@ def _score(flight: Flight, engine: Engine, area: Area, calibration: Calibration)
 def main() -> int:
     """Print the table."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["lens", "rendered", "campus"])
+    parser.add_argument("parts", nargs="*", default=["lens", "rendered", "campus", "parts"])
     parser.add_argument("--engine", type=Path, required=True)
     parser.add_argument("--index", type=Path, help="the campus's area, if already built")
     arguments = parser.parse_args()
@@ -125,6 +160,7 @@ def main() -> int:
             "lens": lens(data, Path(folder)),
             "rendered": rendered(engine, Path(folder)),
             "campus": campus(data, engine, Path(folder), arguments.index),
+            "parts": overlapping(data, engine, Path(folder), arguments.index),
         }
         if not set(arguments.parts) <= set(parts):
             parser.error(f"the parts are {', '.join(parts)}")
@@ -133,7 +169,7 @@ def main() -> int:
     print()
     for label, value, most in rows:
         target = "" if most is None else f"at most {most:g}"
-        print(f"{label:<40}{value:8.2f}  {target}{'  MISSED' if label in missed else ''}")
+        print(f"{label:<44}{value:8.2f}  {target}{'  MISSED' if label in missed else ''}")
     return int(bool(missed))
 
 

@@ -30,12 +30,21 @@ PLANTED = Calibration(
 GOOD_SENSORS = SensorErrors(0.2, 0.4, 1.0, planted=PLANTED, map_offset_ne_m=(5, -7))
 
 
-def fly(errors=GOOD_SENSORS, pitch_deg=-45, turn_dps=6.0, sway_deg=4.0, count=120, seed=0):
+def fly(
+    errors=GOOD_SENSORS,
+    pitch_deg=-45,
+    turn_dps=6.0,
+    sway_deg=4.0,
+    count=120,
+    seed=0,
+    distortion=(),
+    stretch=0.0,
+):
     """Reports at 2 Hz, and sightings of level ground matched to half a metre."""
     rng = np.random.default_rng(seed)
     sensors = SimulatedAutopilot(LocalPlane(0, 0), 0, errors, rng)
     planted = errors.planted
-    rays = sensors.real_camera(CAMERA).rays_from_pixels(PIXELS_XY)
+    rays = sensors.real_camera(replace(CAMERA, distortion=distortion)).rays_from_pixels(PIXELS_XY)
 
     def pose(time_s):
         course = np.radians(turn_dps) * time_s
@@ -54,6 +63,7 @@ def fly(errors=GOOD_SENSORS, pitch_deg=-45, turn_dps=6.0, sway_deg=4.0, count=12
         rays_ned = rays @ attitude.T
         ground_m = ned_m + rays_ned * 120 / rays_ned[:, 2:] + rng.normal(0, 0.5, rays.shape)
         centre_m = ground_m.mean(axis=0)[:2]
+        ground_m[:, :2] += (ground_m[:, :2] - centre_m) * [stretch, -stretch]
         match = Match(ned_m, attitude, 0, 120, centre_m, PIXELS_XY, ground_m, 50, None)
         sightings[row] = sight(match, CAMERA, planted.focal_scale, None)
     return observations, np.array(gnss_ne_m), sightings
@@ -135,15 +145,27 @@ def test_a_steady_gimbal_with_no_compass_has_no_mount_heading():
 
 def test_the_banded_noise_equals_its_dense_covariance():
     rng = np.random.default_rng(0)
-    steps = np.vstack([np.full(9, np.inf), rng.uniform(1, 9, (3, 9))])
-    roots, columns = rng.normal(size=(4, 9, 12)), rng.normal(size=(4, 9, 2))
+    steps = np.vstack([np.full(15, np.inf), rng.uniform(1, 9, (3, 15))])
+    roots, columns = rng.normal(size=(4, 15, 18)), rng.normal(size=(4, 15, 2))
     own = roots @ roots.swapaxes(1, 2)
-    sigmas = [1.5, 1.5, 4, *np.radians([0.4, 0.4, 1.5]), 0.005, 0.02, 0.02]
-    spans = [20, 20, 200, 10, 10, 10, 100, 100, 100]
-    clocks = np.vstack([np.zeros(9), np.cumsum(steps[1:], axis=0)])
+    sigmas = [1.5, 1.5, 4, *np.radians([0.4, 0.4, 1.5]), 0.01, 0.02, 0.02]
+    sigmas += [0.007, 0.007, 0.005, 1, 1, 0.004]
+    spans = [20, 20, 200, 10, 10, 10, *[100] * 9]
+    clocks = np.vstack([np.zeros(15), np.cumsum(steps[1:], axis=0)])
     wander = np.square(sigmas) * np.exp(-np.abs(clocks[:, None] - clocks) / spans)
-    dense = np.einsum("ijc,cd->icjd", wander, np.eye(9))
+    dense = np.einsum("ijc,cd->icjd", wander, np.eye(15))
     dense += np.einsum("icd,ij->icjd", 1.8**2 * np.linalg.inv(own), np.eye(4))
-    flat = columns.reshape(36, 2)
-    wanted = flat.T @ np.linalg.solve(dense.reshape(36, 36), flat)
-    assert Noise(steps, own, np.zeros(13)).products(columns) == pytest.approx(wanted)
+    flat = columns.reshape(60, 2)
+    wanted = flat.T @ np.linalg.solve(dense.reshape(60, 60), flat)
+    assert Noise(steps, own, np.zeros(21)).products(columns) == pytest.approx(wanted)
+
+
+def test_distortion_that_the_lens_file_lacks_does_not_pass_for_focal_length_or_tilt():
+    assert_planted(fit(*fly(distortion=(-0.04,)))[0])
+
+
+def test_a_map_that_is_stretched_stays_within_the_sigmas():
+    observations, gnss_ne_m, sightings = fly(turn_dps=1.5, stretch=0.01)
+    result = estimate(Reports(observations, gnss_ne_m, 0.0), sightings, Calibration(), MapOffset())
+    focal = next(each for each in result.measurements if each.unknown.name == "focal length")
+    assert focal.is_determined and abs(focal.value - 3) < min(2 * focal.sigma, 0.5)

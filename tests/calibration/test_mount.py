@@ -6,7 +6,7 @@ import pytest
 from onloc_calibration.mount import calibrate
 from onloc_calibration.mount.calibrate import MountReport, calibrate_mount
 from onloc_calibration.mount.config_file import writing_calibration
-from onloc_calibration.mount.estimate import UNKNOWNS, Estimate, Measurement
+from onloc_calibration.mount.unknowns import UNKNOWNS, Estimate, Measurement
 from onloc_edge.area.area import Area
 from onloc_edge.area.layout import MapOffset
 from onloc_edge.area.writer import write_area
@@ -147,3 +147,24 @@ def test_an_area_that_cannot_be_stored_leaves_the_config_alone(site, tmp_path, m
             calibrate_mount(site[0], site[1], area, config)
     assert config.read_text() == "# Blue quad\n"
     assert sorted(each.name for each in tmp_path.iterdir()) == ["area.bin", "onloc.yaml"]
+
+
+def test_a_result_that_swings_from_pass_to_pass_is_left_as_it_was(site, monkeypatch):
+    delays_ms = iter([-40, 40, -40, 40, 40])
+
+    def swinging(*arguments):
+        held, delay_ms = arguments[-1], next(delays_ms)
+        found = [
+            Measurement(each, delay_ms * (each not in held), 10, each not in held)
+            if each.name == "delay"
+            else Measurement(each, 1, 0.1, True)
+            for each in UNKNOWNS
+        ]
+        return Estimate(Calibration(delay_s=None if held else delay_ms / 1000), MapOffset(), found)
+
+    flight = Flight.open(site[0])
+    sightings = calibrate._sight_frames(flight, list(range(30)), *site[1:], MEASURED, "")
+    monkeypatch.setattr(calibrate, "_sight_frames", lambda *_: sightings)
+    monkeypatch.setattr(calibrate, "estimate", swinging)
+    report = calibrate.measure_mount(flight, *site[1:], LocalizerSettings())
+    assert report.estimate.calibration.delay_s is None and "not determined (± 81 ms)" in str(report)

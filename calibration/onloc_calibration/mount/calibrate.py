@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,9 +11,10 @@ from pydantic import ValidationError
 from tqdm import tqdm
 
 from onloc_calibration.mount.config_file import writing_calibration
-from onloc_calibration.mount.estimate import Estimate, estimate
+from onloc_calibration.mount.estimate import estimate
 from onloc_calibration.mount.motion import Reports
 from onloc_calibration.mount.sightings import Sighting, sight
+from onloc_calibration.mount.unknowns import Estimate, Unknown
 from onloc_edge.area.area import Area
 from onloc_edge.area.layout import MapOffset
 from onloc_edge.area.offset import require_editable, store_offset
@@ -26,7 +28,7 @@ from onloc_edge.binding import (
 from onloc_edge.config import load_config
 from onloc_edge.embedding import Engine
 from onloc_edge.errors import InputError
-from onloc_edge.flight.folder import Flight, FrameRecord
+from onloc_edge.flight.folder import Flight, FrameRecord, with_focal_sigma
 from onloc_edge.flight.layout import TRUTH_FILE
 from onloc_edge.flight.truth import truth_at_exposure
 from onloc_edge.localizer.settings import Calibration, LocalizerSettings, Rig
@@ -38,6 +40,8 @@ _MIN_FIXES = 15
 _MIN_INTERVAL_S = 0.4
 # Until the mount is measured, the localizer is told to expect it this far off.
 _UNMEASURED_TILT_SIGMA_DEG, _UNMEASURED_YAW_SIGMA_DEG = 3.0, 6.0
+# Matches lean towards a focal length that the localizer trusts, and would then confirm it.
+_UNMEASURED_FOCAL_SIGMA = 0.06
 # Rendered flights settle in two passes, and a real one with a guessed lens in three or four.
 _MAX_PASSES, _SETTLED_SIGMAS = 4, 1.5
 # No mount or map explains a fix this far from GNSS: one of the two is false.
@@ -133,7 +137,11 @@ def measure_mount(
         trial = settings.model_copy(update={"calibration": results[-1].calibration})
         if len(results) > 1 and _has_settled(*results[-2:]):
             break
-    return MountReport(_with_drift(*results[-2:]), len(near), len(rows))
+    found = _with_drift(*results[-2:])
+    if held := [each.unknown for each in found.measurements if each.is_too_vague]:
+        again = _estimate(flight, reports, near, settings.calibration, offset, held)
+        found = _no_surer_than(found, again)
+    return MountReport(found, len(near), len(rows))
 
 
 def _has_settled(before: Estimate, after: Estimate) -> bool:
@@ -149,6 +157,15 @@ def _with_drift(before: Estimate, after: Estimate) -> Estimate:
         replace(new, sigma=math.hypot(new.sigma, new.value - old.value))
         if old.is_determined and new.is_determined
         else new
+        for old, new in zip(before.measurements, after.measurements, strict=True)
+    ]
+    return replace(after, measurements=measurements)
+
+
+def _no_surer_than(before: Estimate, after: Estimate) -> Estimate:
+    """Holding what the drift left too vague makes nothing else more certain."""
+    measurements = [
+        replace(new, sigma=max(new.sigma, old.sigma)) if old.is_determined else new
         for old, new in zip(before.measurements, after.measurements, strict=True)
     ]
     return replace(after, measurements=measurements)
@@ -204,7 +221,7 @@ def _sight_frames(
     """By row. The localizer sees no truth here either."""
     frames = flight.with_delay(settings.calibration.delay_s).frames
     doubted = replace(flight, frames=[_doubted(frames[row]) for row in rows])
-    outcomes = localize(doubted, engine, area, settings)
+    outcomes = localize(doubted, engine, area, with_focal_sigma(settings, _UNMEASURED_FOCAL_SIGMA))
     sightings = {}
     for row, outcome in zip(tqdm(rows, label, leave=False, disable=None), outcomes, strict=True):
         if match := outcome.verdict.match:
@@ -230,9 +247,10 @@ def _estimate(
     sightings: dict[int, Sighting],
     start: Calibration,
     offset: MapOffset,
+    held: Collection[Unknown] = (),
 ) -> Estimate:
     try:
-        return estimate(reports, sightings, start, offset, flight.recorded_delay_s)
+        return estimate(reports, sightings, start, offset, flight.recorded_delay_s, held)
     except ValidationError as error:
         fault = error.errors()[0]
         raise InputError(

@@ -1,98 +1,37 @@
 """The calibration that best reconciles the sightings with what the aircraft reported."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
 from onloc_calibration.mount.motion import Reports, has_neighbours, headed_as, turning
-from onloc_calibration.mount.noise import Noise, channel_steps, tune
-from onloc_calibration.mount.sightings import Sighting
+from onloc_calibration.mount.noise import USUAL_TUNING, Noise, channel_effects, channel_steps, tune
+from onloc_calibration.mount.sightings import DISTORTION, SIZE, Sighting
+from onloc_calibration.mount.unknowns import CLEAR_SIGMAS, UNKNOWNS, Estimate, Measurement, Unknown
 from onloc_edge.area.layout import MapOffset
 from onloc_edge.geometry.attitude import angles_from_rotation, rotation_from_angles, wrap_deg
-from onloc_edge.localizer.measurement import DOWN, FOCAL, HEADING, POSE_SIZE, POSITION, TURN
+from onloc_edge.localizer.measurement import DOWN, FOCAL, HEADING, POSITION, TURN
 from onloc_edge.localizer.settings import Calibration
 
-
-@dataclass(frozen=True)
-class Unknown:
-    """`expected` is its size on a usual aircraft; a sigma over `limit` is no measurement.
-
-    `floor` is the error that no length of flight averages away. `part` is what it holds for.
-    """
-
-    part: str
-    name: str
-    unit: str
-    expected: float
-    limit: float
-    advice: str
-    floor: float = 0.0
-
-
-_TURN_ROUND = "fly in opposite directions"
-# The mount is measured about level axes, because a compass's error spoils only one of those.
-UNKNOWNS = (
-    Unknown("mount", "mount bank", "°", 3.0, 1.5, _TURN_ROUND),
-    Unknown("mount", "mount tilt", "°", 3.0, 1.5, _TURN_ROUND),
-    Unknown("mount", "mount heading", "°", 5.0, 2.0, "fly for longer, with the heading logged"),
-    # On rendered flights, a rolling shutter and buildings leave errors of about these floors.
-    Unknown(
-        "camera",
-        "delay",
-        "ms",
-        200.0,
-        50.0,
-        "turn, rock and brake, at 2 frames a second or more",
-        7.0,
-    ),
-    Unknown(
-        "lens_deg", "focal length", "%", 6.0, 3.0, "climb or descend, or use `calibrate lens`", 0.25
-    ),
-    Unknown("map", "map offset north", "m", 10.0, 5.0, _TURN_ROUND),
-    Unknown("map", "map offset east", "m", 10.0, 5.0, _TURN_ROUND),
-)
-# The last is the height of the ground's datum over take-off, which is of no further use.
-_MOUNT, _DELAY, _FOCAL, _OFFSET, _DATUM = slice(0, 3), 3, 4, slice(5, 7), 7
-_EXPECTED = np.array([*(unknown.expected for unknown in UNKNOWNS), 1000.0])
+# The last two are not stored, since the localizer learns them in each flight: the height of the
+# ground's datum over take-off, and the lens's distortion, which would pass for focal length.
+_MOUNT, _DELAY, _FOCAL, _OFFSET, _DATUM, _DISTORTION = slice(0, 3), 3, 4, slice(5, 7), 7, 8
+_EXPECTED = np.array([*(unknown.expected for unknown in UNKNOWNS), 1000.0, 0.025])
 _RADIAN = math.radians(1)
 # A heading stated as this poor is usually the GNSS course, which lags the nose in every turn.
 _COURSE_LIKE_SIGMA_DEG = 3.0
 # One honest sighting in a thousand stands out by more; those that do are weighted down.
 _OUTLIER_SQUARED_SIGMAS = 24.0
-# A change of this many sigmas beats leaving the value alone, however large the sigma.
-_CLEAR_SIGMAS = 4.0
 # Straight down from one height, a longer lens looks like a lower flight. All that tells them apart
 # is then the DEM's errors and the buildings, which mislead. This slant or climb outweighs them.
 _FOCAL_OFF_NADIR_DEG, _FOCAL_CLIMB_SHARE = 15.0, 0.3
-_ROUNDS = 3
+_ROUNDS = 4
 # How firmly each channel is held while the pictures alone give the attitude.
-_PINNED_SIGMAS = np.array([0.5, 0.5, 10.0, np.inf, np.inf, np.inf, 0.01, 0.04, 0.04])
-
-
-@dataclass(frozen=True)
-class Measurement:
-    """In the unknown's unit. An undetermined `value` is the one that the settings already had."""
-
-    unknown: Unknown
-    value: float
-    sigma: float
-    is_determined: bool
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """The settings, the map's offset, and a measurement for each of `UNKNOWNS`."""
-
-    calibration: Calibration
-    map_offset: MapOffset
-    measurements: list[Measurement]
-
-    def determines(self, part: str) -> bool:
-        """Whether anything was measured of the "map", or of this part of the rig."""
-        return any(m.is_determined for m in self.measurements if m.unknown.part == part)
+_PINNED_SIGMAS = np.array(
+    [0.5, 0.5, 10.0, np.inf, np.inf, np.inf, 0.01, 0.04, 0.04, 0.01, 0.01, 0.02]
+)
 
 
 def estimate(
@@ -101,22 +40,30 @@ def estimate(
     start: Calibration,
     start_offset: MapOffset,
     allowed_s: float = 0.0,
+    held: Collection[Unknown] = (),
 ) -> Estimate:
-    """Fit sightings, keyed by report. The reports already allow for a delay of `allowed_s`."""
+    """Fit sightings, keyed by report. The reports already allow for a delay of `allowed_s`.
+
+    Unknowns that are `held` keep their start, whatever the sightings say.
+    """
     model = _Model(reports, sightings, allowed_s)
     first = model.values_of(start, start_offset)
     values, trust = first.copy(), np.ones(len(sightings))
+    may_move = np.array([*(unknown not in held for unknown in UNKNOWNS), True, True])
+    may_move[_FOCAL] &= model.shows_focal_length()
+    # The first round is not tuned: a wander that was fitted to false fixes would hide them.
+    tuning = USUAL_TUNING
     for round_number in range(_ROUNDS):
         residuals, jacobian, instruments = model.linearise(values)
         # From the start, in units of what is expected, so that every prior is one.
         residuals = residuals + jacobian @ (values - first)
         jacobian, instruments = jacobian * _EXPECTED, instruments * _EXPECTED
         information = model.information * trust[:, None, None]
-        if round_number < _ROUNDS - 1:
+        if 0 < round_number < _ROUNDS - 1:
             tuning = tune(model.steps, information, jacobian, residuals)
         noise = Noise(model.steps, information, tuning)
         products = noise.products(np.dstack([instruments, jacobian, residuals]))
-        change, sigmas, free = _solve_determined(products, model.shows_focal_length())
+        change, sigmas, free = _solve_determined(products, may_move)
         values = first + change * _EXPECTED
         surprises = noise.surprises(residuals - jacobian @ change) / trust
         trust = 1 / np.maximum(surprises / _OUTLIER_SQUARED_SIGMAS, 1) ** 2
@@ -131,7 +78,11 @@ def estimate(
         MapOffset(north_m=north_m, east_m=east_m),
         [
             Measurement(
-                unknown, float(values[i]), math.hypot(sigmas[i], unknown.floor), bool(free[i])
+                unknown,
+                float(values[i]),
+                math.hypot(sigmas[i], unknown.floor),
+                bool(free[i]),
+                float(first[i]),
             )
             for i, unknown in enumerate(UNKNOWNS)
         ],
@@ -139,19 +90,18 @@ def estimate(
 
 
 def _solve_determined(
-    products: np.ndarray, with_focal: bool
+    products: np.ndarray, may_move: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The change, its sigmas, and which unknowns are determined. The others are held.
 
     Holding one can cost another its determination, so they are held one at a time, worst first.
     """
-    limits = np.array([*(unknown.limit for unknown in UNKNOWNS), np.inf]) / _EXPECTED
-    free, sigmas = np.ones(len(limits), bool), np.ones(len(limits))
-    free[_FOCAL] = with_focal
+    limits = np.array([*(unknown.limit for unknown in UNKNOWNS), np.inf, np.inf]) / _EXPECTED
+    free, sigmas = may_move.copy(), np.ones(len(limits))
     while True:
         change, free_sigmas = _solve(products, free)
         sigmas = np.where(free, free_sigmas, sigmas)
-        excess = free * sigmas / np.maximum(limits, np.abs(change) / _CLEAR_SIGMAS)
+        excess = free * sigmas / np.maximum(limits, np.abs(change) / CLEAR_SIGMAS)
         if excess.max() <= 1:
             return change, sigmas, free
         free[excess.argmax()] = False
@@ -203,6 +153,10 @@ class _Model:
             heading = self.information[index, HEADING].copy()
             self.information[index] -= np.outer(heading, heading) / (heading[HEADING] + 1e-3)
 
+        effects = np.array([channel_effects(sighting) for sighting in seen])
+        self.information = effects.swapaxes(1, 2) @ self.information @ effects
+        self._channels_from_sighting = np.linalg.pinv(effects)
+
     def _attitudes_at_gnss(self) -> np.ndarray:
         """(N, 3, 3) attitudes that the pictures give from the reported positions."""
         pinned = np.diag(_PINNED_SIGMAS**-2)
@@ -231,6 +185,7 @@ class _Model:
                 offset.north_m,
                 offset.east_m,
                 self._datum_m,
+                0.0,
             ]
         )
 
@@ -246,7 +201,7 @@ class _Model:
         )
 
     def linearise(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """(N, 9) sightings less predictions, then the (N, 9, 8) Jacobian and its instruments."""
+        """(N, SIZE) sightings less predictions, the Jacobian and its instruments, by channel."""
         reports, rows, times_s = self._reports, self._rows, self.times_s
         delay_s = values[_DELAY] / 1000 - self._allowed_s
         earlier = Rotation.from_rotvec(reports.turn.change(times_s, delay_s)).as_matrix()
@@ -263,17 +218,23 @@ class _Model:
         tilt = Rotation.from_matrix(self._attitudes @ aligned.swapaxes(1, 2))
         residuals[:, TURN] += tilt.as_rotvec() + heading.as_rotvec() * reports.has_yaw[rows, None]
         residuals[:, FOCAL] -= math.log(max(1 + values[_FOCAL] / 100, 0.1))
+        residuals[:, DISTORTION] -= values[_DISTORTION]
 
-        jacobian = np.zeros((len(rows), POSE_SIZE, len(values)))
+        jacobian = np.zeros((len(rows), SIZE, len(values)))
         jacobian[:, TURN, _MOUNT] = aligned @ self._axes * _RADIAN
         jacobian[:, :3, _DELAY] = -reports.travel.rate(times_s - delay_s) / 1000
         jacobian[:, TURN, _DELAY] = -heading.apply(reports.turn.rate(times_s - delay_s)) / 1000
         jacobian[:, FOCAL, _FOCAL] = 1 / (100 + values[_FOCAL])
         jacobian[:, POSITION, _OFFSET] = np.eye(2)
-        jacobian[:, DOWN, _DATUM] = 1
+        jacobian[:, DOWN, _DATUM] = jacobian[:, DISTORTION, _DISTORTION] = 1
         instruments = jacobian.copy()
         instruments[:, TURN, _DELAY] = -self._seen_rates / 1000
-        return residuals, jacobian, instruments
+        channels = self._channels_from_sighting
+        return (
+            (channels @ residuals[..., None])[..., 0],
+            channels @ jacobian,
+            channels @ instruments,
+        )
 
     def _mount(self, values: np.ndarray) -> np.ndarray:
         return Rotation.from_rotvec(self._axes @ values[_MOUNT], degrees=True).as_matrix()
