@@ -58,7 +58,7 @@ def not_ok(findings):
 
 def test_a_board_in_order_passes_every_check(rig, toy_plan):
     findings = rig.run(toy_plan)
-    assert len(findings) == 14 and not_ok(findings) == {}
+    assert len(findings) == 15 and not_ok(findings) == {}
     assert "TensorRT 10.3.0 in fp16 on Orin" in findings["engine"]
     assert "30.0 Hz" in findings["camera"] and "MAXN_SUPER" in findings["power"]
 
@@ -124,3 +124,16 @@ def test_a_running_service_keeps_its_devices(rig):
     outcomes = {line.split()[1]: line.split()[0] for line in result.output.splitlines()}
     assert result.exit_code == 1 and "systemctl stop onloc-edge" in result.output
     assert [outcomes[name] for name in ("area", "camera", "link")] == ["FAIL", "skip", "skip"]
+
+
+@pytest.mark.parametrize(
+    ("stored", "start", "remedy"),
+    [
+        ({"measured_with": {"camera": "another"}}, "FAIL", "Remove delay_s"),
+        ({"map_offset_east_m": 7}, "warn", "calibrate move-offset"),
+    ],
+)
+def test_a_calibration_that_may_not_hold_is_named(rig, stored, start, remedy):
+    rig.config["localizer"]["calibration"] |= stored
+    finding = rig.run()["calibration"]
+    assert finding.startswith(start) and remedy in finding

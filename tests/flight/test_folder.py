@@ -117,7 +117,7 @@ def test_radians_and_newer_versions_are_refused(tmp_path, recording):
     FlightWriter(tmp_path / "radians", CAMERA).add(FRAME, Observation(0, 100, 0.01, -0.79, 3.1))
     with pytest.raises(InputError, match="look like radians"):
         Flight.open(tmp_path / "radians")
-    edit(recording / "flight.yaml", "version: 2", "version: 3\nnew_key: 1")
+    edit(recording / "flight.yaml", "version: 1", "version: 3\nnew_key: 1")
     with pytest.raises(InputError, match="format version 3"):
         Flight.open(recording)
 

@@ -113,7 +113,8 @@ def tune(
     """The likeliest tuning, whatever the unknowns, which have unit priors."""
     columns = np.concatenate([jacobian, residuals[..., None]], axis=2)
 
-    def cost(tuning: np.ndarray) -> float:
+    def cost(tried: np.ndarray) -> float:
+        tuning = _with_relief(tried)
         noise = Noise(steps, own_information, tuning)
         products = noise.products(columns)
         information, pull = products[:-1, :-1] + np.eye(jacobian.shape[2]), products[:-1, -1]
@@ -123,4 +124,16 @@ def tune(
         return float(misfit + volume + tuning @ tuning)
 
     options = {"eps": 1e-4, "ftol": 1e-5, "maxiter": 40}
-    return minimize(cost, USUAL_TUNING, method="L-BFGS-B", bounds=_TUNING_BOUNDS, options=options).x
+    best = minimize(cost, USUAL_TUNING, method="L-BFGS-B", bounds=_TUNING_BOUNDS, options=options)
+    return _with_relief(best.x)
+
+
+def _with_relief(tuning: np.ndarray) -> np.ndarray:
+    """Ground whose slope changes also falsifies the perspective, by about as much.
+
+    The matches understate that, since they lean towards the localizer's focal length.
+    """
+    focal, slope = (list(_WANDERS).index(name) for name in ("focal", "slope"))
+    tied = tuning.copy()
+    tied[focal] = max(tuning[focal], tuning[slope] + math.log(_USUAL[0, slope] / _USUAL[0, focal]))
+    return tied
