@@ -126,7 +126,7 @@ def test_a_flight_folder_never_uses_the_configs_link(world, tmp_path):
         ),
         ("ouput: {}", None, "unknown key ouput. The nearest is output"),
         ("output: {age_s: 0.5}", None, "output.age_s"),
-        ("version: 2", None, "format version 2"),
+        ("version: 3", None, "format version 3"),
         ("", "flihgt", "neither a camera nor an existing flight folder"),
         ("", "filesrc location=a.mp4 ! decodebin", "must never steer an aircraft"),
     ],
