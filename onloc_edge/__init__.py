@@ -11,12 +11,13 @@ if TYPE_CHECKING:
     from onloc_edge.geometry.camera import Camera
     from onloc_edge.localizer.localizer import Localizer
     from onloc_edge.localizer.settings import LocalizerSettings
-    from onloc_edge.localizer.verdict import Position, Status, Velocity, Verdict
+    from onloc_edge.localizer.verdict import Fault, Position, Status, Velocity, Verdict
     from onloc_edge.observation import Observation
 
 __all__ = [
     "Area",
     "Camera",
+    "Fault",
     "InputError",
     "Localizer",
     "LocalizerSettings",

@@ -6,17 +6,24 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
+from onloc_edge.geometry.attitude import rotation_from_angles
+from onloc_edge.geometry.camera import Camera
 from onloc_edge.observation import Observation
 
 
 @dataclass(frozen=True)
 class Moment:
-    """Frame `now` of a flight, in a fault that began with frame `first`."""
+    """Frame `now` of a flight, in a fault that began with frame `first`.
+
+    Some faults need the `camera`, and each frame's true place in `track_ne_m`, (N, 2).
+    """
 
     picture_at: Callable[[int], np.ndarray]
     observations: Sequence[Observation]
     first: int
     now: int
+    camera: Camera | None = None
+    track_ne_m: np.ndarray | None = None
 
     @property
     def picture(self):
@@ -29,7 +36,7 @@ class Moment:
     @property
     def before(self):
         """The last observation before the fault."""
-        return self.observations[self.first - 1]
+        return self.observations[max(self.first - 1, 0)]
 
     @property
     def elapsed_s(self):
@@ -68,11 +75,69 @@ def scaled(across, down) -> Fault:
     return fault
 
 
-def late(lag_s=0.0, growth=0.0) -> Fault:
+def bumped(roll_deg=0.0, pitch_deg=0.0, yaw_deg=0.0) -> Fault:
+    """The camera turns on its mount, and no sensor shows it."""
+
+    def fault(at):
+        lens, turn = at.camera.pixel_from_ray(), rotation_from_angles(roll_deg, pitch_deg, yaw_deg)
+        picture, moved = at.picture, lens @ turn.T @ np.linalg.inv(lens)
+        return cv2.warpPerspective(picture, moved, picture.shape[1::-1]), at.seen
+
+    return fault
+
+
+def moving_scene(flow_ne_mps, height_share=0.0, entry_s=2.0) -> Fault:
+    """A flowing layer, this share of the way up, that covers the view from the top down."""
+    noise = np.random.default_rng(0).standard_normal((1024, 1024), np.float32)
+    layers = [cv2.GaussianBlur(noise, (0, 0), size) * size for size in (1.5, 4, 12)]
+    texture = np.clip(140 + 50 * sum(layers), 0, 255).astype(np.uint8)
+
+    def fault(at):
+        seen, picture = at.seen, at.picture.copy()
+        headed = (
+            each.yaw_deg for each in at.observations[at.now :: -1] if each.yaw_deg is not None
+        )
+        attitude = rotation_from_angles(seen.roll_deg, seen.pitch_deg, next(headed, 0.0))
+        drop_m = seen.rel_alt_m - height_share * at.before.rel_alt_m
+        ne_m = at.track_ne_m[at.now] - np.multiply(flow_ne_mps, at.elapsed_s)
+        layer_from_ned = np.array([[drop_m, 0, ne_m[0]], [0, drop_m, ne_m[1]], [0, 0, 0.4]])
+        from_pixel = layer_from_ned @ attitude @ np.linalg.inv(at.camera.pixel_from_ray())
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        layer = cv2.warpPerspective(
+            texture, from_pixel, picture.shape[1::-1], flags=flags, borderMode=cv2.BORDER_WRAP
+        )
+        rows = round(len(picture) * at.elapsed_s / entry_s)
+        picture[:rows] = layer[:rows, :, None]
+        return picture, seen
+
+    return fault
+
+
+class Seamed:
+    """An area whose map is shifted beyond a line through `at_ne_m`, square to `across_ne`."""
+
+    def __init__(self, area, at_ne_m, across_ne, shift_ne_m):
+        self._area, self._line, self._shift_ne_m = area, (at_ne_m, across_ne), shift_ne_m
+
+    def __getattr__(self, name):
+        return getattr(self._area, name)
+
+    def read_grey(self, grid):
+        (at_ne_m, across_ne), size = self._line, (grid.resolution_m, grid.rows, grid.cols)
+        moved = type(grid).around(*(grid.centre_ne_m - self._shift_ne_m), *size)
+        down, right = np.indices(size[1:]) - (np.array(size[1:]) - 1)[:, None, None] / 2
+        ne_m = grid.centre_ne_m + np.dstack([-down, right]) * grid.resolution_m
+        is_beyond = (ne_m - at_ne_m) @ across_ne > 0
+        pairs = zip(self._area.read_grey(moved), self._area.read_grey(grid), strict=True)
+        return tuple(np.where(is_beyond, far, near) for far, near in pairs)
+
+
+def late(lag_s=0.0, growth=0.0, rewinds=False) -> Fault:
     """The pictures fall behind their timestamps, at once or by a share of the time."""
 
     def fault(at):
-        shown_s = max(at.seen.time_s - lag_s - growth * at.elapsed_s, at.before.time_s)
+        shown_s = at.seen.time_s - lag_s - growth * at.elapsed_s
+        shown_s = shown_s if rewinds else max(shown_s, at.before.time_s)
         times_s = np.array([each.time_s for each in at.observations])
         return at.picture_at(int(np.abs(times_s - shown_s).argmin())), at.seen
 
@@ -91,6 +156,16 @@ def offset(per_s=False, **offsets) -> Fault:
             if value is not None
         }
         return at.picture, replace(at.seen, **wrong)
+
+    return fault
+
+
+def slewed(pitch_deg, rate_dps=15.0) -> Fault:
+    """A gimbal reports a turn that it does not make."""
+
+    def fault(at):
+        share = min(rate_dps * at.elapsed_s / abs(pitch_deg), 1)
+        return offset(pitch_deg=share * pitch_deg)(at)
 
     return fault
 

@@ -64,6 +64,10 @@ class Camera:
             cy_px=(self.cy_px + 0.5) * down - 0.5,
         )
 
+    def zoomed(self, across: float, down: float) -> "Camera":
+        """The lens of a picture that is magnified about its axis by these factors."""
+        return replace(self, fx_px=self.fx_px * across, fy_px=self.fy_px * down)
+
     def cropped(self, width_px: int, height_px: int) -> "Camera":
         """The same lens, for frames cut short at the right and the bottom."""
         return replace(self, width_px=width_px, height_px=height_px)

@@ -2,7 +2,6 @@
 
 import math
 from contextlib import nullcontext
-from dataclasses import replace
 
 import numpy as np
 
@@ -12,31 +11,24 @@ from onloc_edge.errors import InputError
 from onloc_edge.geometry.camera import Camera
 from onloc_edge.geometry.footprint import usable_ground
 from onloc_edge.imaging.correlate import Correlator, correlate_blocks
-from onloc_edge.localizer.estimator.estimator import Estimator
-from onloc_edge.localizer.frontend.grey import GreyFrame
-from onloc_edge.localizer.frontend.preview import Preview, Previewer
-from onloc_edge.localizer.frontend.screening import screen
-from onloc_edge.localizer.integrity.contest import Contest
+from onloc_edge.localizer.frontend.preview import Previewer
+from onloc_edge.localizer.integrity.aspect import AspectCheck
+from onloc_edge.localizer.integrity.diagnosis import Diagnosis
 from onloc_edge.localizer.integrity.hypothesis import Ratios
-from onloc_edge.localizer.integrity.liveness import Liveness
 from onloc_edge.localizer.integrity.output import Output
 from onloc_edge.localizer.matching.blocks import Overlay
 from onloc_edge.localizer.matching.matcher import Matcher, Stage
-from onloc_edge.localizer.odometry.bundle import MIN_TRACKS
-from onloc_edge.localizer.odometry.motion import Motion
-from onloc_edge.localizer.odometry.odometry import VisualOdometry
 from onloc_edge.localizer.odometry.stereo import find_obstacles
 from onloc_edge.localizer.seeker import Seeker
-from onloc_edge.localizer.sensors import Reading, SensorReader, sensed_rate_dps
+from onloc_edge.localizer.sensors import SensorReader
 from onloc_edge.localizer.settings import LocalizerSettings
-from onloc_edge.localizer.unseen import unseen_travel_m
+from onloc_edge.localizer.timing.delay import MAX_DELAY_S
+from onloc_edge.localizer.tracker import Tracked, Tracker
 from onloc_edge.localizer.verdict import Gate, Status, Verdict
 from onloc_edge.observation import Observation
 
 # At this rate a usual exposure smears the picture and the timestamp no longer gives its attitude.
 _MAX_RATE_DPS = 120.0
-# Lower, the landing gear's height and the barometer's noise are most of the scale.
-_MIN_ODOMETRY_HEIGHT_M = 1.0
 # Frames closer together than this show the map the same ground.
 _MATCH_INTERVAL_S = 0.29
 # A take-off point farther than this outside the area is a mistake: odometry cannot bridge it.
@@ -62,27 +54,25 @@ class Localizer:
         self._area, self._engine, self._stage = area, engine, stage
         self._settings = settings or LocalizerSettings()
         scale = self._settings.calibration.focal_scale
-        self._camera = replace(camera, fx_px=camera.fx_px * scale, fy_px=camera.fy_px * scale)
+        self._lens = camera.zoomed(scale, scale)
         self._correlate = (
             engine.correlate_blocks if isinstance(engine, Correlator) else correlate_blocks
         )
         self._takeoff_elevation_m = takeoff_elevation_m
         self._sensors = SensorReader(self._settings, area.terrain, takeoff_elevation_m)
-        self._previewer = Previewer(self._camera)
+        self._previewer = Previewer(self._lens)
         self.reset()
 
     def reset(self) -> None:
         """Forget every earlier frame."""
         settings = self._settings
         self._sensors.takeoff_elevation_m = self._takeoff_elevation_m
-        self._output = Output(self._area, self._camera, settings)
-        self._liveness = Liveness(settings.timing_sigma_s)
-        self._odometry = VisualOdometry(settings.focal_sigma)
+        self._output, self._diagnosis = Output(self._area, settings), Diagnosis(self._lens)
         self._seeker = Seeker(self._area, self._engine, settings.start, settings.max_speed_mps)
-        self._contest: Contest | None = None
-        self._anchor: tuple[np.ndarray, float, float] | None = None
-        self._time_s = self._moved_s = self._matched_s = -math.inf
+        self._aspect = AspectCheck(self._lens)
+        self._time_s = self._matched_s = -math.inf
         self._map_refusal: Status | None = None
+        self._start_tracking()
 
     def anchor(self, lat_deg: float, lon_deg: float, sigma_m: float, time_s: float) -> None:
         """State that the aircraft is at rest over its take-off point. Odometry goes on from it."""
@@ -97,9 +87,10 @@ class Localizer:
                 f" within {_MAX_ANCHOR_OUTSIDE_M:.0f} m of the area",
                 "Check the order and the signs of the latitude and longitude",
             )
-        self._anchor = ne_m + self._area.map_offset_ne_m, sigma_m, time_s
+        on_map_ne_m = ne_m + self._area.map_offset_ne_m
+        self._tracker.anchor = on_map_ne_m, sigma_m, time_s
         if terrain is not None and self._takeoff_elevation_m is None:
-            self._sensors.takeoff_elevation_m = float(terrain.elevation_m(self._anchor[0]))
+            self._sensors.takeoff_elevation_m = float(terrain.elevation_m(on_map_ne_m))
 
     def locate(self, frame_bgr: np.ndarray, observation: Observation) -> Verdict:
         """Take one (height, width, 3) uint8 frame. A time that does not advance starts afresh."""
@@ -114,75 +105,41 @@ class Localizer:
         reading = self._sensors.read(observation)
         if isinstance(reading, Status):
             return self._refusal(time_s, reading)
-        if len(usable_ground(self._camera, reading.ned_from_camera)[0]) == 0:
+        self._tracker.delay.add_reading(reading)
+        if len(usable_ground(self._lens, reading.ned_from_camera)[0]) == 0:
             return self._refusal(time_s, Status.NO_GROUND_IN_VIEW)
-        with self._stage("screen"):
-            frame = GreyFrame(frame_bgr, self._camera)
-            preview = self._previewer(frame)
-            if refusal := screen(preview):
-                return self._refusal(time_s, refusal)
-            if self._liveness.is_stuck(preview):
-                return self._refusal(time_s, Status.FROZEN_CAMERA)
-
         ratios: Ratios = {}
-        contest, motion, rate_dps = self._advance(preview, reading, ratios)
-        ratios[Gate.REPEAT] = self._liveness.test_ratio(contest.believed.estimator, motion, preview)
-        if ratios[Gate.REPEAT] > 1:
-            contest.take_back_frame()
-            self._odometry.forget()
-            return replace(self._refusal(time_s, Status.FROZEN_CAMERA), test_ratios=ratios)
-        if time_s - self._matched_s >= _MATCH_INTERVAL_S or motion is None:
-            self._map_refusal = self._match(contest, frame_bgr, frame, preview, ratios)
+        tracked = self._tracker.track(frame_bgr, time_s, ratios)
+        if isinstance(tracked, Status):
+            return self._refusal(time_s, tracked, ratios)
+
+        contest, delay_s = tracked.contest, self._tracker.delay.delay_s
+        ratios[Gate.TURN_RATE] = tracked.rate_dps / _MAX_RATE_DPS
+        ratios[Gate.DELAY] = delay_s / MAX_DELAY_S
+        if time_s - self._matched_s >= _MATCH_INTERVAL_S or tracked.motion is None:
+            self._map_refusal = self._match(tracked, frame_bgr, ratios)
+        if self._aspect.is_wrong:
+            if self._tracker.is_reshaped:
+                # The squeeze may have ended, and all that was learnt through it is wrong.
+                self._start_tracking()
+            return self._refusal(time_s, Status.WRONG_LENS, ratios)
+        if ratios[Gate.DELAY] > 1:
+            return self._refusal(time_s, Status.LATE_VIDEO, ratios)
         refused = Verdict(time_s, self._map_refusal or Status.NO_MATCH, test_ratios=ratios)
-        return self._output.verdict(refused, contest, motion, observation, rate_dps)
+        return self._diagnosed(
+            self._output.verdict(
+                refused, contest, tracked.motion, observation, tracked.rate_dps, delay_s
+            )
+        )
 
-    def _advance(
-        self, preview: Preview, reading: Reading, ratios: Ratios
-    ) -> tuple[Contest, Motion | None, float]:
-        """Measure the motion since the last frame, and carry every estimate along it."""
-        contest, motion, time_s = self._contest, None, reading.time_s
-        if contest is None:
-            first = Estimator(self._camera, self._settings, reading, self._area.plane)
-            contest = self._contest = Contest(first, self._settings, self._area.terrain)
-            self._odometry.start(time_s, preview)
-            rate_dps = sensed_rate_dps(None, reading)
-        else:
-            estimator = contest.believed.estimator
-            rate_dps = sensed_rate_dps(estimator.reading, reading)
-            self._take_anchor(contest, before_s=(estimator.reading.time_s + time_s) / 2)
-            with self._stage("odometry"):
-                if estimator.pose.height_m >= _MIN_ODOMETRY_HEIGHT_M:
-                    motion = self._odometry.measure(time_s, preview, estimator.expect(reading))
-                    ratios[Gate.TRACKS] = MIN_TRACKS / max(self._odometry.tracked, 1)
-                else:
-                    self._odometry.start(time_s, preview)
-            if motion is not None:
-                self._moved_s, rate_dps = time_s, max(rate_dps, motion.rate_dps)
-            with self._stage("estimate"):
-                contest.advance(reading, motion, rate_dps)
-        self._take_anchor(contest, before_s=math.inf)
-        ratios[Gate.TURN_RATE] = rate_dps / _MAX_RATE_DPS
-        contest.give_up_if_lost()
-        return contest, motion, rate_dps
+    def _start_tracking(self) -> None:
+        self._tracker = Tracker(
+            self._area, self._lens, self._previewer, self._settings, self._stage
+        )
 
-    def _take_anchor(self, contest: Contest, before_s: float) -> None:
-        """An anchor holds for the frame nearest to it in time."""
-        if self._anchor is None or self._anchor[2] > before_s:
-            return
-        (ne_m, sigma_m, time_s), self._anchor = self._anchor, None
-        unseen_s = contest.believed.estimator.reading.time_s - time_s
-        sigma_m = math.hypot(sigma_m, unseen_travel_m(unseen_s))
-        contest.anchor(ne_m, sigma_m, time_s)
-
-    def _match(
-        self,
-        contest: Contest,
-        frame_bgr: np.ndarray,
-        frame: GreyFrame,
-        preview: Preview,
-        ratios: Ratios,
-    ) -> Status | None:
+    def _match(self, tracked: Tracked, frame_bgr: np.ndarray, ratios: Ratios) -> Status | None:
         """Hold the frame against the map. None means that the believed place took it."""
+        contest, tracker = tracked.contest, self._tracker
         if ratios[Gate.TURN_RATE] > 1:
             return Status.TURNING_TOO_FAST
         if contest.is_low:
@@ -190,21 +147,27 @@ class Localizer:
             return Status.TOO_LOW
         self._matched_s = self._time_s
         estimator, obstacles = contest.believed.estimator, None
-        if pair := self._odometry.stereo_pair():
+        if pair := tracker.odometry.stereo_pair():
             with self._stage("stereo"):
-                down_camera = estimator.pose.ned_from_camera[2]
-                obstacles = find_obstacles(pair, preview, down_camera, estimator.odometry_height)
-        matcher = Matcher(Overlay(frame, self._area, self._correlate, obstacles), self._stage)
+                down_camera, drop = estimator.pose.ned_from_camera[2], estimator.odometry_height
+                obstacles = find_obstacles(pair, tracked.preview, down_camera, drop)
+        overlay = Overlay(tracked.frame, self._area, self._correlate, obstacles)
+        matcher = Matcher(overlay, self._stage)
         refusal = contest.follow(matcher, ratios)
         if refusal is not None:
-            contest.enter(self._seeker.seek(contest, matcher, frame_bgr, self._moved_s))
-        return contest.decide(matcher, refusal, ratios)
+            contest.enter(self._seeker.seek(contest, matcher, frame_bgr, tracker.moved_s))
+        refusal = contest.decide(matcher, refusal, ratios)
+        self._aspect.check(matcher, contest.believed, ratios)
+        return refusal
 
-    def _refusal(self, time_s: float, status: Status) -> Verdict:
-        return Verdict(time_s, status, resets=self._contest.jumps if self._contest else 0)
+    def _refusal(self, time_s: float, status: Status, ratios: Ratios | None = None) -> Verdict:
+        return self._diagnosed(Verdict(time_s, status, test_ratios=ratios or {}))
+
+    def _diagnosed(self, verdict: Verdict) -> Verdict:
+        return self._diagnosis(verdict, self._tracker.contest, self._tracker.delay)
 
     def _require_frame(self, frame_bgr: np.ndarray) -> None:
-        wanted = (self._camera.height_px, self._camera.width_px, 3)
+        wanted = (self._lens.height_px, self._lens.width_px, 3)
         is_array = isinstance(frame_bgr, np.ndarray)
         if not is_array or frame_bgr.shape != wanted or frame_bgr.dtype != np.uint8:
             given = f"{frame_bgr.dtype} {frame_bgr.shape}" if is_array else type(frame_bgr).__name__

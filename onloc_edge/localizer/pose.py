@@ -27,7 +27,8 @@ class Pose:
 
     The ground is `terrain`, or level at zero without one, tilted by `slope_ne` (metres of rise a
     metre) about `pivot_ne_m`, the middle of the view. The true focal length is `focal_scale`
-    times the stated one; camera rays are always those that the stated lens gives for a pixel.
+    times the stated one, and down the picture `aspect` times that. Camera rays are always those
+    that the stated lens gives for a pixel.
     """
 
     camera_ned_m: np.ndarray
@@ -37,11 +38,13 @@ class Pose:
     slope_ne: tuple[float, float] = (0.0, 0.0)
     focal_scale: float = 1.0
     distortion: float = 0.0
+    aspect: float = 1.0
 
     def directions_ned(self, rays_camera: np.ndarray) -> np.ndarray:
         """The (..., 3) directions that camera rays really have."""
         true_rays = rays_camera.copy()
         true_rays[..., 0] *= self.focal_scale / self._gains(rays_camera)
+        true_rays[..., 2] /= self.aspect
         return true_rays @ self.ned_from_camera.T
 
     def mapped_elevation_m(self, ne_m: np.ndarray) -> np.ndarray:
@@ -69,6 +72,7 @@ class Pose:
     def rays_along(self, directions_ned: np.ndarray) -> np.ndarray:
         """(..., 3) camera rays that really have these directions."""
         rays = directions_ned @ self.ned_from_camera
+        rays[..., 2] *= self.aspect
         forward = rays[..., 0] = rays[..., 0] / self.focal_scale
         for _ in range(_DISTORTION_ROUNDS if self.distortion else 0):
             rays[..., 0] = forward * self._gains(rays)

@@ -72,7 +72,8 @@ class Seeker:
         pose, reading = estimator.pose, estimator.reading
         altitude_m, follows_ground = pose.height_m, True
         if reading.takeoff_elevation_m is not None:
-            altitude_m, follows_ground = reading.takeoff_elevation_m + reading.rel_alt_m, False
+            rel_alt_m = reading.rel_alt_m - estimator.barometer_bias_m
+            altitude_m, follows_ground = reading.takeoff_elevation_m + rel_alt_m, False
         return AttitudeHeightPrior(
             pose.ned_from_camera,
             *estimator.attitude_sigmas_deg,

@@ -20,6 +20,8 @@ from onloc_edge.observation import Observation
 _LEVEL_RELIEF_M = 20.0
 # No attitude is better than this, whatever a log states.
 _LEAST_SIGMA_DEG = 0.1
+# A gyro that is read only at frames further apart misses what happens between them.
+GYRO_MAX_INTERVAL_S = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +42,8 @@ class Reading:
     takeoff_elevation_m: float | None = None
     rates_camera_rps: np.ndarray | None = None
     stated_rate_dps: float | None = None
+    # How well the moment of the exposure is known, among the readings.
+    delay_sigma_s: float = 0.0
 
 
 class SensorReader:

@@ -20,6 +20,8 @@ class Status(str, enum.Enum):
     TOO_DARK = "too_dark"
     FEATURELESS = "featureless"
     FROZEN_CAMERA = "frozen_camera"
+    LATE_VIDEO = "late_video"
+    WRONG_LENS = "wrong_lens"
     NO_MATCH = "no_match"
     AMBIGUOUS = "ambiguous"
     INCONSISTENT = "inconsistent"
@@ -38,6 +40,22 @@ class Gate(str, enum.Enum):
     INNOVATION = "innovation"
     SIGMA = "sigma"
     FIX_AGE = "fix_age"
+    JUMP = "jump"
+    DELAY = "delay"
+    ASPECT = "aspect"
+
+
+class Fault(str, enum.Enum):
+    """Something that is known to be wrong, whether or not it costs the position."""
+
+    STUCK_CAMERA = "stuck_camera"
+    LATE_VIDEO = "late_video"
+    WRONG_LENS = "wrong_lens"
+    WRONG_TILT = "wrong_tilt"
+    WRONG_HEADING = "wrong_heading"
+    WRONG_HEIGHT = "wrong_height"
+    MAP_SEAM = "map_seam"
+    MOVING_SCENE = "moving_scene"
 
 
 def worst_sigma(covariance: np.ndarray) -> float:
@@ -67,6 +85,28 @@ class Velocity:
     east_mps: float
     sigma_mps: float
     interval_s: float
+
+
+@dataclass(frozen=True)
+class Learnt:
+    """What this flight has shown of the camera, on top of the settings' `calibration`."""
+
+    roll_deg: float
+    pitch_deg: float
+    yaw_deg: float
+    mount_sigma_deg: float
+    focal_scale: float
+    focal_sigma: float
+    delay_s: float
+    delay_sigma_s: float
+
+    def __str__(self) -> str:
+        angles = f"{self.roll_deg:+.1f}, {self.pitch_deg:+.1f}, {self.yaw_deg:+.1f}"
+        return (
+            f"mount {angles} ± {self.mount_sigma_deg:.1f}°;"
+            f" focal length {self.focal_scale - 1:+.1%} ± {self.focal_sigma:.1%};"
+            f" delay {1000 * self.delay_s:.0f} ± {1000 * self.delay_sigma_s:.0f} ms"
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,3 +146,5 @@ class Verdict:
     test_ratios: dict[Gate, float] = field(default_factory=dict)
     # How often the position has jumped to another place, which an autopilot must be told.
     resets: int = 0
+    faults: tuple[Fault, ...] = ()
+    learnt: Learnt | None = None

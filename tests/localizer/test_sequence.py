@@ -135,21 +135,20 @@ def test_cloud_gives_no_position_and_the_lock_returns_after_it(localizer_on):
 
 
 def test_sigma_grows_in_a_turn_whose_steps_are_within_the_compass_noise(localizer_on):
-    errors = SensorErrors(yaw_sigma_deg=0)
+    errors, timed = SensorErrors(yaw_sigma_deg=0), {"calibration": {"delay_s": 0}}
     straight, turning = (
-        locate(localizer_on(map_sigma_m=0), fly(4, rate_hz=10, errors=errors, turn_dps=rate))[-1]
+        locate(localizer_on(**timed), fly(4, rate_hz=10, errors=errors, turn_dps=rate))[-1]
         for rate in (0, 35)
     )
     assert turning.position.sigma_m > 1.4 * straight.position.sigma_m
 
 
 def test_a_jump_is_refused_until_the_aircraft_could_have_flown_it(localizer_on, cruise):
-    localizer, (elsewhere,) = localizer_on(), fly(start=(0, 50))
+    localizer, (elsewhere, again) = localizer_on(), fly(2, start=(0, 50), speed_mps=0)
     locate(localizer, cruise[:2])
     assert statuses(locate(localizer, [elsewhere], time_s=2.5)) == [Status.IMPLAUSIBLE_MOTION]
-    locate(localizer, [replace(elsewhere, frame_bgr=0 * elsewhere.frame_bgr)], time_s=3.0)
-    (later,) = locate(localizer, [elsewhere], time_s=40.0)
-    assert error_m(later, elsewhere) < 5
+    (later,) = locate(localizer, [again], time_s=40.0)
+    assert error_m(later, again) < 5
 
 
 def test_near_the_ground_odometry_goes_on_from_the_anchor_for_its_own_limit(localizer_on):

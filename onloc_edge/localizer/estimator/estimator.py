@@ -5,10 +5,11 @@ import math
 
 import numpy as np
 
+from onloc_edge.geometry.attitude import vector_between_rad
 from onloc_edge.geometry.camera import Camera
 from onloc_edge.geometry.plane import LocalPlane
 from onloc_edge.geometry.terrain import Terrain
-from onloc_edge.localizer.estimator import ground, placing, telemetry, travel
+from onloc_edge.localizer.estimator import faults, ground, placing, telemetry, travel
 from onloc_edge.localizer.estimator import state as at
 from onloc_edge.localizer.estimator.state import State
 from onloc_edge.localizer.measurement import Correspondences, PosePrior, change_between
@@ -47,13 +48,16 @@ class Estimator:
     def __init__(
         self, camera: Camera, settings: LocalizerSettings, first: Reading, plane: LocalPlane
     ) -> None:
-        self._camera, self._settings, self._plane = camera, settings, plane
+        self.camera, self._settings, self._plane = camera, settings, plane
+        self._first_s = first.time_s
         self.reading, self.ground_covered, self.progress_m = first, 0.0, 0.0
         # The true bearing of the plane's north, where the aircraft was last known to be.
         self.convergence_deg = 0.0
         # Whether a compass or the map has said which way north is, and whether a compass has.
         self.has_north = self._has_compass = False
         self.telemetry_nis = 0.0
+        # What the faults that are likely, but not yet admitted, would add to the position's errors.
+        self.suspected_ne_m2 = np.zeros((2, 2))
         # How far down the corners last lay, as a share of the height. Among roofs it is small.
         self._corner_share = 1.0
         # How often the map has been matched since the ground in view, or the key frame, was new.
@@ -77,7 +81,8 @@ class Estimator:
         state.add_noise(at.BEND, travel.BEND_SIGMA_RAD**2)
         ground.renew(state, math.inf, state.pivot_height_m)
         telemetry.start(state, first)
-        self._read(first, 0.0)
+        faults.start(state)
+        self._read(first, 0.0, np.zeros(3))
 
     def copy(self) -> "Estimator":
         """One that can try another place."""
@@ -107,9 +112,19 @@ class Estimator:
         return max(north, east), min(down, 180.0) if self.has_north else 180.0
 
     @property
+    def last_velocity_ne_mps(self) -> np.ndarray:
+        """(2,) as last measured."""
+        return self.state.values[at.VELOCITY].copy()
+
+    @property
     def speed_mps(self) -> float:
         """As last measured."""
-        return float(np.linalg.norm(self.state.values[at.VELOCITY]))
+        return math.hypot(*self.last_velocity_ne_mps)
+
+    @property
+    def barometer_bias_m(self) -> float:
+        """By how much the stated height has stepped or drifted."""
+        return float(self.state.values[at.BAROMETER_BIAS])
 
     @property
     def odometry_height(self) -> float:
@@ -129,6 +144,7 @@ class Estimator:
             self.position_ne_m,
             state.values[at.VELOCITY] / (self.speed_mps or 1),
         )
+        before, before_down_m = state.ned_from_camera, state.values[at.DOWN]
         if motion is None or motion.is_key_new:
             self._repeats = 0
         if motion is None:
@@ -145,8 +161,14 @@ class Estimator:
             travel.follow(state, motion)
         self.progress_m = float((self.position_ne_m - before_ne_m) @ course_ne)
         telemetry.wander(state, reading, interval_s)
-        self._read(reading, rate_dps)
+        pose = self.pose
+        sight_ned_m = pose.rays_to(pose.pivot_ne_m)[0] * pose.ned_from_camera[:, 0]
+        climb_m = before_down_m - state.values[at.DOWN]
+        faults.drift(state, reading.time_s - self._first_s, interval_s, climb_m, sight_ned_m)
+        turn_deg = np.degrees(vector_between_rad(before, state.ned_from_camera))
+        self._read(reading, rate_dps, turn_deg / interval_s)
         self._cover_ground(motion)
+        self._monitor()
         if motion is not None:
             travel.keep_velocity(state, *self.velocity_ne(motion))
 
@@ -174,8 +196,10 @@ class Estimator:
             # A wrong focal length shows as a stretch, so the map's own is not allowed for here.
             rigid = jacobian.copy()
             rigid[:, at.VIEW_STRETCH] = 0.0
-            self.state.widen(at.FOCAL, rigid, innovations, _WRONG_FOCAL_SIGMAS, _WRONG_FOCAL_SIGMA)
+            step = self.state.shown_step(at.FOCAL, rigid, innovations, _WRONG_FOCAL_SIGMAS)
+            self.state.add_noise(at.FOCAL, min(step, _WRONG_FOCAL_SIGMA) ** 2)
         self.state.update(jacobian, innovations)
+        self._monitor()
         self.convergence_deg = self._plane.convergence_deg(*self.position_ne_m)
 
     def place(self, matches: Correspondences) -> None:
@@ -197,9 +221,24 @@ class Estimator:
         """Allow for a shift between the position's frame and the map's."""
         placing.blur(self.state, sigma_m)
 
+    def change_lens(self, camera: Camera, focal_sigma: float) -> None:
+        """The picture has been zoomed or squeezed, by a factor that is known this well."""
+        self.camera = camera
+        self.state.add_noise(at.FOCAL, focal_sigma**2)
+
+    def take_focal_scale(self) -> float:
+        """Hand the focal scale that was learnt over to the lens, for a new odometry."""
+        scale, state = self.pose.focal_scale, self.state
+        state.values[at.FOCAL], state.lens = 0.0, None
+        state.relax(at.BEND, 0.0, travel.BEND_SIGMA_RAD)
+        return scale
+
     def forget_place(self) -> None:
         """The position is no longer believed, and so neither is the terrain under it."""
         placing.lay_on(self.state, None)
+
+    def _monitor(self) -> None:
+        self.suspected_ne_m2 = faults.monitor(self.state, self.reading.time_s - self._first_s)
 
     def _see_lens(self, lens: Lens) -> None:
         """Take what odometry has learnt of the focal scale, and shed the distortion it took."""
@@ -221,20 +260,22 @@ class Estimator:
         before_deg, self.convergence_deg = self.convergence_deg, self._plane.convergence_deg(*ne_m)
         placing.turn(self.state, before_deg - self.convergence_deg, 0.0, blame_compass=False)
 
-    def _read(self, reading: Reading, rate_dps: float) -> None:
+    def _read(self, reading: Reading, rate_dps: float, rates_ned_dps: np.ndarray) -> None:
         self.reading, state = reading, self.state
         if reading.has_heading and not self.has_north:
             heading_rad = telemetry.innovations(state, reading, self.convergence_deg)[1][-1]
             placing.turn(state, math.degrees(heading_rad), _FREE_TURN_DEG, blame_compass=False)
             self.has_north = True
         self._has_compass |= reading.has_heading
-        late_deg = rate_dps * self._settings.timing_sigma_s
+        late_deg = np.hypot(
+            rate_dps * self._settings.timing_sigma_s, rates_ned_dps * reading.delay_sigma_s
+        )
         self.telemetry_nis = telemetry.update(state, reading, self.convergence_deg, late_deg)
 
     def _cover_ground(self, motion: Motion | None) -> None:
         state, pose = self.state, self.pose
-        centre_ne_m = view_centre_ne_m(self._camera, pose)
-        side_m = max(footprint_side_m(self._camera, pose), pose.height_m / 10)
+        centre_ne_m = view_centre_ne_m(self.camera, pose)
+        side_m = max(footprint_side_m(self.camera, pose), pose.height_m / 10)
         views = (*self._earlier_views, (state.pivot_ne_m, state.pivot_height_m))
         shares = [
             math.hypot(math.dist(centre_ne_m, ne_m) / side_m, math.log(pose.height_m / height_m))

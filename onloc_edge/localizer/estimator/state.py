@@ -1,11 +1,13 @@
 """The estimator's state and its covariance, which only this module changes."""
 
+import math
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from onloc_edge.geometry.attitude import rotation_from_vector
 from onloc_edge.geometry.terrain import Terrain
+from onloc_edge.localizer.estimator.signatures import Signatures
 from onloc_edge.localizer.odometry.motion import Lens
 
 # The camera now, and at odometry's key frame: north, east and down, and a turn about those axes.
@@ -29,7 +31,9 @@ VIEW_SHIFT, VIEW_TURN, VIEW_FOCAL, VIEW_ERRORS = slice(28, 30), 30, 31, slice(28
 BEND = 32
 # A stretch and a shear of the map in view, which no pose of the camera can stand in for.
 VIEW_STRETCH = slice(33, 35)
-SIZE = 35
+# Nil, until the barometer steps or drifts.
+BAROMETER_BIAS = 35
+SIZE = 36
 
 Index = int | slice
 
@@ -50,6 +54,7 @@ class State:
     # As odometry has it. Its distortion is taken as it is, and its focal scale as evidence.
     lens: Lens | None = None
     values: np.ndarray = field(default_factory=lambda: np.zeros(SIZE))
+    signatures: Signatures = field(default_factory=lambda: Signatures.of(np.zeros((SIZE, 0))))
     _covariance: np.ndarray = field(default_factory=lambda: np.zeros((SIZE, SIZE)))
 
     def copy(self) -> "State":
@@ -67,6 +72,7 @@ class State:
     def transform(self, jacobian: np.ndarray) -> None:
         """Carry the covariance through a change of the state with this (SIZE, SIZE) Jacobian."""
         self._covariance = self.covariance_of(jacobian)
+        self.signatures = self.signatures.with_errors(jacobian @ self.signatures.errors)
 
     def add_noise(self, index: Index, covariance: np.ndarray | float) -> None:
         """To one part; a number is each element's own variance."""
@@ -84,17 +90,26 @@ class State:
         self._covariance[index] *= kept
         self._covariance[:, index] *= kept
         self.add_noise(index, (1 - kept**2) * sigma**2)
+        errors = self.signatures.errors.copy()
+        errors[index] *= kept
+        self.signatures = self.signatures.with_errors(errors)
 
-    def widen(
-        self, index: int, jacobian: np.ndarray, innovations: np.ndarray, sigmas: float, most: float
-    ) -> None:
-        """Let one element jump, by up to `most`, if a measurement shows it out by over `sigmas`."""
+    def admit(self, columns: np.ndarray, sigmas: np.ndarray) -> None:
+        """Allow for some of the signatures' faults, as if from their beginning."""
+        self.signatures, change, covariance = self.signatures.admitting(columns, sigmas)
+        self._covariance += covariance
+        self.correct(change)
+
+    def shown_step(
+        self, index: int, jacobian: np.ndarray, innovations: np.ndarray, sigmas: float
+    ) -> float:
+        """How far one element must have stepped, if a measurement shows it out by over `sigmas`."""
         spread = self.covariance_of(jacobian) + np.eye(len(jacobian))
         weighted = np.linalg.solve(spread, jacobian[:, index])
         information = float(weighted @ jacobian[:, index])
         shown = float(weighted @ innovations) ** 2
-        if shown > sigmas**2 * information > 0:
-            self.add_noise(index, min((shown - information) / information**2, most**2))
+        is_shown = shown > sigmas**2 * information > 0
+        return math.sqrt(shown - information) / information if is_shown else 0.0
 
     def surprise(self, jacobian: np.ndarray, innovations: np.ndarray) -> float:
         """The normalised innovation squared of a measurement."""
@@ -104,10 +119,11 @@ class State:
     def update(self, jacobian: np.ndarray, innovations: np.ndarray) -> None:
         """Take (M,) innovations, in sigmas of their independent noise, and their Jacobian."""
         shared = jacobian @ self._covariance
-        gain = np.linalg.solve(shared @ jacobian.T + np.eye(len(jacobian)), shared).T
+        spread = shared @ jacobian.T + np.eye(len(jacobian))
+        gain = np.linalg.solve(spread, shared).T
+        self.signatures = self.signatures.updated(jacobian, spread, gain, innovations)
         # The Joseph form stays positive whatever the rounding.
-        self.transform(np.eye(SIZE) - gain @ jacobian)
-        self._covariance += gain @ gain.T
+        self._covariance = self.covariance_of(np.eye(SIZE) - gain @ jacobian) + gain @ gain.T
         self._covariance = (self._covariance + self._covariance.T) / 2
         self.correct(gain @ innovations)
 

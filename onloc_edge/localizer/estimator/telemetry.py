@@ -15,7 +15,7 @@ from onloc_edge.localizer.estimator import state as at
 from onloc_edge.localizer.estimator.state import State
 from onloc_edge.localizer.estimator.travel import DISTORTION_PER_BEND
 from onloc_edge.localizer.odometry.motion import Expectation
-from onloc_edge.localizer.sensors import Reading, sensed_rate_dps
+from onloc_edge.localizer.sensors import GYRO_MAX_INTERVAL_S, Reading, sensed_rate_dps
 
 # A stated sigma is split into these shares: what stays, what wanders, and what is new each frame.
 _TILT_SHARES, _YAW_SHARES = (0.69, 0.69, 0.2), (0.6, 0.7, 0.35)
@@ -28,8 +28,10 @@ _FIRST_HEIGHT_SHARE = 0.2
 _DATUM_DRIFT_M_PER_ROOT_S = 0.05
 # A sensor that differs from the pictures by more than this has stepped, and the pictures are right.
 _STEP_SIGMAS = 3.0
-# A gyro that is read only at the frames misses what happens between them.
-_GYRO_MAX_INTERVAL_S, _GYRO_BIAS_DPS, _GYRO_UNSEEN_DPS2 = 0.25, 1.0, 20.0
+# A gust makes smaller steps than these, which pass. A larger one may be there to stay.
+_LASTING_TILT_STEP_RAD, _LASTING_HEIGHT_STEP_M = math.radians(3.0), 8.0
+# A gyro has a bias, and misses what happens between two frames.
+_GYRO_BIAS_DPS, _GYRO_UNSEEN_DPS2 = 1.0, 20.0
 # With no compass and no gyro, one sigma of the rate of turn.
 _UNSEEN_TURN_DPS = 15.0
 
@@ -64,47 +66,58 @@ def innovations(
     turn_deg = turn_between_deg(tilted, reading.ned_from_camera)
     tilt_rad = vector_between_rad(tilted, rotation_about_down(-turn_deg) @ reading.ned_from_camera)
     compass_deg = math.degrees(values[at.COMPASS_ERROR] + values[at.COMPASS_BIAS]) + convergence_deg
-    height_m = values[at.BAROMETER_ERROR] - values[at.DOWN] - values[at.DATUM]
+    height_m = values[[at.BAROMETER_ERROR, at.BAROMETER_BIAS, at.DOWN, at.DATUM]] @ [1, 1, -1, -1]
     heading_rad = math.radians(wrap_deg(turn_deg - compass_deg))
 
     jacobian = np.zeros((4, at.SIZE))
     jacobian[[0, 1, 3], at.ATTITUDE] = np.eye(3)
     jacobian[[0, 1, 3], at.MOUNT] = -state.ned_from_camera
     jacobian[:2, at.TILT_ERROR] = np.eye(2)
-    jacobian[2, [at.BAROMETER_ERROR, at.DOWN, at.DATUM]] = 1, -1, -1
+    jacobian[2, [at.BAROMETER_ERROR, at.BAROMETER_BIAS, at.DOWN, at.DATUM]] = 1, 1, -1, -1
     jacobian[3, [at.COMPASS_ERROR, at.COMPASS_BIAS]] = 1
     return jacobian, np.array([*tilt_rad[:2], reading.rel_alt_m - height_m, heading_rad])
 
 
-def update(state: State, reading: Reading, convergence_deg: float, late_deg: float) -> float:
-    """Take a reading whose timing may have turned it by `late_deg`. Returns the mean NIS."""
-    tilt_rad = math.radians(math.hypot(_TILT_SHARES[2] * reading.tilt_sigma_deg, late_deg))
-    yaw_rad = math.radians(math.hypot(_YAW_SHARES[2] * reading.yaw_sigma_deg, late_deg))
+def update(state: State, reading: Reading, convergence_deg: float, late_deg: np.ndarray) -> float:
+    """Take a reading whose timing may have turned it by (3,) `late_deg`. Returns the mean NIS."""
+    tilts_rad = np.radians(np.hypot(_TILT_SHARES[2] * reading.tilt_sigma_deg, late_deg[:2]))
+    yaw_rad = math.radians(math.hypot(_YAW_SHARES[2] * reading.yaw_sigma_deg, late_deg[2]))
     rows = 4 if reading.has_heading else 3
-    sigmas = np.array([tilt_rad, tilt_rad, _BAROMETER_NOISE_M, yaw_rad])[:rows]
+    sigmas = np.array([*tilts_rad, _BAROMETER_NOISE_M, yaw_rad])[:rows]
     jacobian, seen = innovations(state, reading, convergence_deg)
     jacobian, seen = jacobian[:rows] / sigmas[:, None], seen[:rows] / sigmas
     surprise = state.surprise(jacobian, seen) / rows
     if surprise * rows > _STEP_SIGMAS**2:
-        for error in (
-            at.COMPASS_BIAS,
-            at.BAROMETER_ERROR,
-            at.TILT_ERROR.start,
-            at.TILT_ERROR.start + 1,
-        ):
-            state.widen(error, jacobian, seen, _STEP_SIGMAS, math.inf)
+        _allow_steps(state, jacobian, seen)
     state.update(jacobian, seen)
     return surprise
+
+
+def _allow_steps(state: State, jacobian: np.ndarray, seen: np.ndarray) -> None:
+    for error, lasting, least in (
+        (at.COMPASS_BIAS, None, math.inf),
+        (at.BAROMETER_ERROR, at.BAROMETER_BIAS, _LASTING_HEIGHT_STEP_M),
+        (at.TILT_ERROR.start, at.MOUNT, _LASTING_TILT_STEP_RAD),
+        (at.TILT_ERROR.start + 1, at.MOUNT, _LASTING_TILT_STEP_RAD),
+    ):
+        step = state.shown_step(error, jacobian, seen, _STEP_SIGMAS)
+        state.add_noise(error if lasting is None or step < least else lasting, step**2)
 
 
 def expect(
     state: State, height_m: float, last: Reading, now: Reading, timing_sigma_s: float
 ) -> Expectation:
     """The change since the last frame: by the gyro where it can tell, or else by the attitudes."""
-    interval_s, rates_rps = now.time_s - last.time_s, (last.rates_camera_rps, now.rates_camera_rps)
-    turn = last.ned_from_camera.T @ now.ned_from_camera
+    interval_s = now.time_s - last.time_s
+    mount = rotation_from_vector(state.values[at.MOUNT])
+    sensed = last.ned_from_camera @ mount, now.ned_from_camera @ mount
+    rates_rps = [
+        None if each.rates_camera_rps is None else each.rates_camera_rps @ mount
+        for each in (last, now)
+    ]
+    turn = sensed[0].T @ sensed[1]
     attitude, yaw_sigma_deg = state.ned_from_camera @ turn, 2 * now.yaw_sigma_deg
-    if rates_rps[0] is not None and rates_rps[1] is not None and interval_s <= _GYRO_MAX_INTERVAL_S:
+    if rates_rps[0] is not None and rates_rps[1] is not None and interval_s <= GYRO_MAX_INTERVAL_S:
         turn_rad = (rates_rps[0] + rates_rps[1]) / 2 * interval_s
         attitude = state.ned_from_camera @ rotation_from_vector(turn_rad)
         yaw_sigma_deg = (
@@ -113,14 +126,15 @@ def expect(
     elif not (last.has_heading and now.has_heading):
         attitude = rotation_about_down(turn_between_deg(attitude, state.ned_from_camera)) @ attitude
         yaw_sigma_deg = min(_UNSEEN_TURN_DPS * interval_s + now.yaw_sigma_deg, 180.0)
-    late_deg = sensed_rate_dps(last, now) * timing_sigma_s
+    tilt_dps = math.degrees(np.linalg.norm(sensed[1][2] - sensed[0][2])) / interval_s
+    late_deg = math.hypot(sensed_rate_dps(last, now) * timing_sigma_s, tilt_dps * now.delay_sigma_s)
     return Expectation(
         state.ned_from_camera,
         height_m,
         attitude,
         math.radians(yaw_sigma_deg),
         now.rel_alt_m - last.rel_alt_m,
-        np.array([last.ned_from_camera[2], now.ned_from_camera[2]]),
+        np.array([sensed[0][2], sensed[1][2]]),
         math.radians(_TILT_SHARES[1] * now.tilt_sigma_deg),
         _WANDER_S,
         math.radians(math.hypot(_TILT_SHARES[2] * now.tilt_sigma_deg, late_deg)),

@@ -14,7 +14,8 @@ _FLOW_WINDOW_PX, _FLOW_LEVELS = 15, 3
 _REACH_OVER_NEAREST = 3.0
 # A corner that is tracked back misses its start by more than this when it has slid or is hidden.
 _ROUND_TRIP_PX = 0.7
-_MAX_FEATURES, _FEATURE_CONTRAST = 700, 7
+# The features sought for each level of their pyramid, whose steps are 1.2.
+_LEVEL_FEATURES, _FEATURE_CONTRAST = 175, 7
 
 
 def new_corners(preview: Preview, down_camera: np.ndarray, kept_xy: np.ndarray) -> np.ndarray:
@@ -60,10 +61,10 @@ def track_corners(
     return seen_xy, found
 
 
-def match_features(before: Preview, after: Preview) -> tuple[np.ndarray, np.ndarray]:
+def match_features(before: Preview, after: Preview, levels: int) -> tuple[np.ndarray, np.ndarray]:
     """Two (N, 2) sets of pixels that look alike, many wrongly, however far the view has moved."""
     orb = cv2.ORB.create(
-        _MAX_FEATURES, nlevels=4, edgeThreshold=16, fastThreshold=_FEATURE_CONTRAST
+        levels * _LEVEL_FEATURES, nlevels=levels, edgeThreshold=16, fastThreshold=_FEATURE_CONTRAST
     )
     (points_a, looks_a), (points_b, looks_b) = (
         orb.detectAndCompute(each.grey, each.interior.view(np.uint8)) for each in (before, after)

@@ -15,6 +15,7 @@ from onloc_edge.localizer.integrity.hypothesis import (
     Ratios,
     evidence_ratio,
 )
+from onloc_edge.localizer.integrity.scene import SceneMotion
 from onloc_edge.localizer.matching.matcher import Matcher
 from onloc_edge.localizer.matching.register import Registration
 from onloc_edge.localizer.matching.search import MIN_MATCH_HEIGHT_M
@@ -40,6 +41,8 @@ NEARBY_SIGMA_M = 20.0
 _COMPASS_SIGMA_DEG, _WRONG_HEADING_SHARE = 10.0, 0.005
 # A rival must have moved with odometry for this long before it overturns the believed place.
 _OVERTURN_S = 2.0
+# Sheets of a mosaic are up to this far apart. After a longer jump, the old place was simply wrong.
+_MAX_SEAM_M = 50.0
 # With no fix for this long (or for odometry's limit, if longer) the whole area is searched.
 _LOST_AFTER_S = 30.0
 
@@ -62,6 +65,9 @@ class Contest:
         # A place that the believed one cannot reach, and that casts doubt on it.
         self._contradiction: Hypothesis | None = None
         self.jumps = 0
+        # The sum of the short jumps. The map may be right on either side of them.
+        self.seam_ne_m = np.zeros(2)
+        self.scene = SceneMotion()
 
     @property
     def is_contradicted(self) -> bool:
@@ -86,6 +92,15 @@ class Contest:
         for each in (self.believed, *self._tentative):
             each.estimator.advance(reading, motion, rate_dps)
             each.match = None
+
+    def doubt_scene(self, motion: Motion | None) -> None:
+        """Allow for a scene that moves, unless the aircraft is too low for the map to say."""
+        estimator = self.believed.estimator
+        time_s = estimator.reading.time_s
+        if motion is not None:
+            self.scene.add(time_s, estimator.velocity_ne(motion)[0], estimator.pose.ned_from_camera)
+        known_s = self.known_s if self.is_on_map and self.is_placed and not self.is_low else time_s
+        estimator.blur(self.scene.further_sigma_m(time_s, known_s))
 
     def take_back_frame(self) -> None:
         """Undo `advance`, for a picture that proves not to be of the present."""
@@ -173,6 +188,7 @@ class Contest:
                 return Status.IMPLAUSIBLE_MOTION
         # Also after a place was given up, the autopilot may still hold it.
         self.jumps += self.known_s > -math.inf and best.apart_m(self.believed) > _SAME_ANSWER_M
+        self._note_seam(best)
         self.believed, self._tentative = best, []
         self._note_known(time_s, is_on_map=True)
         return None
@@ -225,6 +241,15 @@ class Contest:
     def _overturns(self, rival: Hypothesis, time_s: float) -> bool:
         has_lasted = time_s - rival.since_s >= _OVERTURN_S
         return has_lasted and self._outweighs(rival) and self._is_in_reach(rival)
+
+    def _note_seam(self, winner: Hypothesis) -> None:
+        apart_m = winner.apart_m(self.believed)
+        explained_m = _GATE_SIGMAS * math.hypot(winner.sigma_m, self.believed.sigma_m)
+        if not (self.is_placed and self.is_on_map) or apart_m <= max(explained_m, _GATE_FLOOR_M):
+            return
+        jump_ne_m = winner.estimator.position_ne_m - self.believed.estimator.position_ne_m
+        seam_ne_m = self.seam_ne_m + jump_ne_m
+        self.seam_ne_m = seam_ne_m * (_GATE_FLOOR_M < math.hypot(*seam_ne_m) < _MAX_SEAM_M)
 
     def _note_known(self, time_s: float, is_on_map: bool) -> None:
         self.known_s, self.known_ne_m = time_s, self.believed.estimator.position_ne_m

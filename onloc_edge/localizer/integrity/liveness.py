@@ -11,6 +11,7 @@ from onloc_edge.localizer.estimator.estimator import Estimator
 from onloc_edge.localizer.frontend.preview import Preview
 from onloc_edge.localizer.odometry.motion import Motion
 from onloc_edge.localizer.sensors import Reading
+from onloc_edge.localizer.unseen import STOPPING_MPS2
 from onloc_edge.localizer.verdict import worst_sigma
 
 # The frames that are remembered, which bounds the length of a loop that can be seen.
@@ -18,13 +19,13 @@ _FRAMES = 512
 # Pictures are compared so coarsely that noise and jitter do not hide a repeat. Two that correlate
 # this well are within about half a pixel of each other.
 _COLS, _ROWS, _DETAIL_PX, _SAME_CORRELATION, _SAME_PX = 40, 24, 5, 0.8, 0.5
-# A multicopter can brake harder, but not to the very end of a stop.
-_STOPPING_MPS2 = 6.0
 # Odometry's travel may be this many sigmas short, and jitter moves it by this share of the height.
 _SIGMAS, _JITTER_SHARE = 3.0, 0.003
 # What the sensors may show between two equal pictures: sigmas of a turn, and a climb in metres or
 # as a share of the height.
 _TURN_SIGMAS, _CLIMB_M, _CLIMB_SHARE = 7.0, 15.0, 0.2
+# A step that lands on an earlier picture is suspect, so it may use only this share of its reach.
+_RETURN_JUMP_RATIO = 0.6
 
 _RECORD = np.dtype(
     [
@@ -61,13 +62,20 @@ class Liveness:
         self._is_stuck &= len(self._same) > 0
         return self._is_stuck or self._checksum in self._same["checksum"]
 
-    def test_ratio(self, estimator: Estimator, motion: Motion | None, preview: Preview) -> float:
-        """How far the aircraft has moved since this picture was new, over how far it may have."""
+    def test_ratio(
+        self, estimator: Estimator, motion: Motion | None, preview: Preview, jump_ratio: float
+    ) -> float:
+        """How far the aircraft has moved since this picture was new, over how far it may have.
+
+        `jump_ratio` is odometry's, which tests the last step alone.
+        """
         record = self._record(estimator, motion)
         ratio = 0.0
         if len(self._same):
             turned = self._sensed_ratio(record, estimator)
             ratio = max(turned, self._travel_ratio(record, estimator, motion, preview))
+            is_return = self._same["time_s"].max() < self._records["time_s"].max()
+            ratio = max(ratio, is_return * jump_ratio / _RETURN_JUMP_RATIO)
         self._is_stuck = ratio > 1
         if not self._is_stuck:
             slot, self._count = self._count % _FRAMES, self._count + 1
@@ -81,7 +89,7 @@ class Liveness:
             # The velocity is a mean, and the aircraft may have been braking all through it.
             mean_mps, covariance = estimator.velocity_ne(motion)
             if (sure_mps := math.hypot(*mean_mps) - _SIGMAS * worst_sigma(covariance)) > 0:
-                speed_mps = sure_mps - _STOPPING_MPS2 * motion.velocity.interval_s / 2
+                speed_mps = sure_mps - STOPPING_MPS2 * motion.velocity.interval_s / 2
         if self._count:
             # No single step counts for a whole limit, since a sensor may reset in a true hover.
             half = _limits(estimator) / 2
@@ -122,10 +130,8 @@ class Liveness:
             )
         speeds_mps, ages_s = since["speed_mps"], record["time_s"] - since["time_s"]
         # One that may already have stopped may also be on its way back.
-        braking_s = np.minimum(
-            ages_s, np.where(speeds_mps > 0, speeds_mps / _STOPPING_MPS2, np.inf)
-        )
-        least_m = speeds_mps * braking_s - _STOPPING_MPS2 * braking_s**2 / 2
+        braking_s = np.minimum(ages_s, np.where(speeds_mps > 0, speeds_mps / STOPPING_MPS2, np.inf))
+        least_m = speeds_mps * braking_s - STOPPING_MPS2 * braking_s**2 / 2
         allowed_m = (
             _JITTER_SHARE * pose.height_m + _SIGMAS * self._timing_sigma_s * since["mean_speed_mps"]
         )

@@ -7,7 +7,6 @@ import numpy as np
 
 from onloc_edge.area.area import Area
 from onloc_edge.geometry.attitude import rotation_about_down, rotation_from_angles, turn_between_deg
-from onloc_edge.geometry.camera import Camera
 from onloc_edge.localizer.estimator.estimator import Estimator
 from onloc_edge.localizer.integrity.contest import Contest
 from onloc_edge.localizer.integrity.jitter import Jitter
@@ -15,6 +14,7 @@ from onloc_edge.localizer.matching.register import Registration
 from onloc_edge.localizer.odometry.motion import Motion
 from onloc_edge.localizer.pose import view_centre_ne_m
 from onloc_edge.localizer.settings import LocalizerSettings
+from onloc_edge.localizer.unseen import unseen_travel_m
 from onloc_edge.localizer.verdict import (
     Gate,
     Match,
@@ -30,13 +30,15 @@ from onloc_edge.observation import Observation
 _FIX_S = 0.5
 # Until the frames show more, this share of the timing error is new in each of them.
 _JITTER_SHARE = 0.35
+# Should the other side of a seam be the right one, the position is out by this many sigmas.
+_SEAM_SIGMAS = 3.4
 
 
 class Output:
     """Gives the verdicts of one flight."""
 
-    def __init__(self, area: Area, camera: Camera, settings: LocalizerSettings) -> None:
-        self._area, self._camera, self._settings = area, camera, settings
+    def __init__(self, area: Area, settings: LocalizerSettings) -> None:
+        self._area, self._settings = area, settings
         self._jitter = Jitter()
 
     def verdict(
@@ -46,16 +48,18 @@ class Output:
         motion: Motion | None,
         seen: Observation,
         rate_dps: float,
+        delay_s: float,
     ) -> Verdict:
         """A position if one may be given, or else `refused`, which says why the map gave none."""
         believed, limits, ratios = contest.believed, self._settings, refused.test_ratios
-        velocity = self._velocity(believed.estimator, motion) if motion else None
-        refused = replace(refused, velocity=velocity, resets=contest.jumps)
+        velocity = self._velocity(believed.estimator, motion, delay_s) if motion else None
+        refused = replace(refused, velocity=velocity)
         is_measured = velocity is not None or believed.match is not None
         if not contest.is_placed or contest.is_contradicted or not is_measured:
             return refused
 
-        position, age_s = self._position(contest, rate_dps), refused.time_s - contest.known_s
+        position = self._position(contest, rate_dps, delay_s)
+        age_s = believed.estimator.reading.time_s - contest.known_s
         if contest.is_on_map and age_s <= _FIX_S:
             ratios[Gate.SIGMA] = position.sigma_m / limits.max_sigma_m
             if not ratios[Gate.SIGMA] <= 1:
@@ -70,8 +74,8 @@ class Output:
             return refused
         return replace(refused, status=Status.ODOMETRY, position=position, refusal=refused.status)
 
-    def _position(self, contest: Contest, rate_dps: float) -> Position:
-        """With what an uncertain exposure time does to a moving, turning camera."""
+    def _position(self, contest: Contest, rate_dps: float, delay_s: float) -> Position:
+        """At the timestamp, with what an uncertain exposure does to a moving, turning camera."""
         estimator, pose = contest.believed.estimator, contest.believed.estimator.pose
         sweep_mps = math.radians(rate_dps) * np.linalg.norm(pose.rays_to(pose.pivot_ne_m))
         late_m = math.hypot(sweep_mps, estimator.speed_mps) * self._settings.timing_sigma_s
@@ -79,25 +83,28 @@ class Output:
         # map's offset, and not off the truth.
         offset_m2 = self._settings.map_sigma_m**2 * (1 if contest.is_on_map else -1)
         turn = _true_from_plane(estimator)
-        covariance = turn @ estimator.covariance_ne_m2 @ turn.T + (late_m**2 + offset_m2) * np.eye(
-            2
+        ne_mps, round_m2 = estimator.last_velocity_ne_mps, late_m**2 + unseen_travel_m(delay_s) ** 2
+        doubts_m = np.array(
+            [ne_mps * estimator.reading.delay_sigma_s, contest.seam_ne_m / _SEAM_SIGMAS]
         )
-        true_ne_m = estimator.position_ne_m - self._area.map_offset_ne_m
+        covariance = estimator.covariance_ne_m2 + estimator.suspected_ne_m2 + doubts_m.T @ doubts_m
+        covariance = turn @ covariance @ turn.T + (round_m2 + offset_m2) * np.eye(2)
+        true_ne_m = estimator.position_ne_m + ne_mps * delay_s - self._area.map_offset_ne_m
         return Position(*self._area.plane.geodetic_from_ne(*true_ne_m), covariance)
 
-    def _velocity(self, estimator: Estimator, motion: Motion) -> Velocity | None:
+    def _velocity(self, estimator: Estimator, motion: Motion, delay_s: float) -> Velocity | None:
         """With what the error of two timestamps does to the interval between them."""
         if motion.unit_height_m is None:
             self._jitter.add(estimator.reading.time_s, estimator.progress_m)
-        if not estimator.has_north:
+        if not estimator.has_north or motion.is_doubtful:
             return None
         (ne_mps, covariance), interval_s = estimator.velocity_ne(motion), motion.velocity.interval_s
         stated_m = math.hypot(*ne_mps) * _JITTER_SHARE * self._settings.timing_sigma_s
         late_mps = math.sqrt(2) * max(stated_m, self._jitter.sigma_m) / interval_s
         north_mps, east_mps = (_true_from_plane(estimator) @ ne_mps).tolist()
-        return Velocity(
-            north_mps, east_mps, math.hypot(worst_sigma(covariance), late_mps), interval_s
-        )
+        sigma_mps = math.hypot(worst_sigma(covariance), late_mps)
+        # The mean of an interval that ends at the timestamp, and has the same middle.
+        return Velocity(north_mps, east_mps, sigma_mps, interval_s + 2 * max(delay_s, 0.0))
 
     def _match(self, found: Registration, estimator: Estimator, seen: Observation) -> Match:
         pose, matches = found.pose, found.correspondences
@@ -109,8 +116,8 @@ class Output:
             ned_from_camera=pose.ned_from_camera,
             yaw_deg=yaw_deg % 360.0,
             height_agl_m=pose.height_m,
-            view_centre_ne_m=view_centre_ne_m(self._camera, pose),
-            pixels_xy=self._camera.pixels_from_rays(matches.rays_camera[found.inliers])[0],
+            view_centre_ne_m=view_centre_ne_m(estimator.camera, pose),
+            pixels_xy=estimator.camera.pixels_from_rays(matches.rays_camera[found.inliers])[0],
             ground_ned_m=pose.ground_ned_m(matches.map_ne_m[found.inliers]),
             score=found.log_likelihood_ratio,
             candidate_rank=found.candidate_rank,

@@ -17,6 +17,8 @@ _MAX_ROUNDS = 12
 # A round that changes the noise and the unknowns by less than these leaves only one more to do.
 _SETTLED_NOISE_SHARE, _SETTLED_SIGMAS = 0.03, 2.0
 _LOSS_SIGMAS, _INLIER_SIGMAS = 2.0, 3.5
+# Sensors that are further than this from the pictures may be faulty, and lose their say.
+_SENSOR_SIGMAS = 5.0
 # Noise, water and cloud give flow that no single motion explains.
 _MIN_INLIER_SHARE = 0.4
 # A corner whose depth is known to this share counts as triangulated.
@@ -92,11 +94,14 @@ class Bundle:
     """A solved step. `covariance` is (6, 6): travel, then a turn about the camera's own axes.
 
     `structure` holds the corners that agree with it, as the new frame sees them.
+    `triangulated` of them had a known depth before, and so have handed the scale on.
     """
 
     step: Step
     covariance: np.ndarray
     structure: Structure
+    triangulated: int
+    fits_sensors: bool
 
 
 def true_rays(tangents: np.ndarray, lens: np.ndarray) -> np.ndarray:
@@ -173,7 +178,10 @@ def adjust(
     depth = math.exp(np.median(known.log_depths))
     prior = np.zeros((shared + count, shared + count))
     prior[:3, :3] = np.eye(3) / (_FREE_TRAVEL_SIGMA * depth) ** 2
-    prior[3:6, 3:6], prior[6:, 6:] = np.linalg.inv(turn_covariance), np.linalg.inv(known.covariance)
+    turn_information, prior[6:, 6:] = (
+        np.linalg.inv(turn_covariance),
+        np.linalg.inv(known.covariance),
+    )
     change, noise_px, depths = np.zeros(shared + count), 0.0, np.arange(shared, shared + count)
 
     is_last = False
@@ -195,6 +203,9 @@ def adjust(
             / ((1 + squares / _LOSS_SIGMAS**2 / 2) * noise_px)[:, None, None] ** 2
         )
         normal, pull = weighted @ by_px, (weighted @ misses_px[..., None])[..., 0]
+        off_rad = change[3:6] - sensed_turn_rad
+        trust = _SENSOR_SIGMAS**2 / max(off_rad @ turn_information @ off_rad, _SENSOR_SIGMAS**2)
+        prior[3:6, 3:6] = trust**2 * turn_information
         information = prior.copy()
         information[:shared, :shared] += normal[:, :-1, :-1].sum(axis=0)
         information[shared:, :shared] += normal[:, -1, :-1]
@@ -223,7 +234,9 @@ def adjust(
     carry = np.vstack([np.eye(shared + count)[_STEP_SIZE:shared], by_depth])
     carried = carry @ covariance @ carry.T
     seen = Structure(tangents[inliers], expected[inliers, 0], solved.lens, carried, rates_rps)
-    return Bundle(step, covariance[:_STEP_SIZE, :_STEP_SIZE], seen)
+    return Bundle(
+        step, covariance[:_STEP_SIZE, :_STEP_SIZE], seen, int(voters[1].sum()), trust == 1
+    )
 
 
 def _reveals_lens(step: Step, depth: float) -> list[bool]:

@@ -19,6 +19,7 @@ from onloc_edge.localizer.odometry.bundle import (
     project,
     true_rays,
 )
+from onloc_edge.localizer.odometry.jump import Jump, explain
 from onloc_edge.localizer.odometry.motion import SensedTurn
 
 # Trees and roofs stand about this far off the ground; near the ground, a share of the height.
@@ -38,6 +39,8 @@ _LENS_CREEP_SIGMAS = (0.0005, 0.0005, 0.0005)
 _KEPT_SCALE_SHARE = 0.02
 # Matched features agree with one motion of level ground to this share of the height.
 _FEATURE_TOLERANCE, _MIN_FEATURES = 0.04, 8
+# Levels of features that span what flight does to a picture, and a zoom of three.
+_FLIGHT_LEVELS, _ZOOM_LEVELS = 4, 8
 # Flatter rays (12°) meet level ground too far away to say where.
 _MIN_FEATURE_DESCENT = 0.2
 # In a few seconds the height changes by less than this factor.
@@ -126,12 +129,30 @@ class KeyFrame:
             sensed.rates_rps,
         )
 
+    def _features(self, preview: Preview, levels: int) -> tuple[np.ndarray, np.ndarray]:
+        """Two (N, 3) sets of rays, here and in `preview`, that look alike. Many are wrong."""
+        here, there = (
+            true_rays(_tangents(preview, each.reshape(-1, 2)), self.structure.lens)
+            for each in match_features(self.preview, preview, levels)
+        )
+        return here, there
+
+    def jump(self, preview: Preview, step: Step) -> Jump:
+        """What else has changed the picture, if the aircraft made this step."""
+        features = self._features(preview, _ZOOM_LEVELS)
+        descents = features[0] @ self.ned_from_key[2]
+        steep = descents > _MIN_FEATURE_DESCENT
+        expected = step.seen(features[0][steep] * self.drop / descents[steep, None])
+        ahead, seen = expected[:, 0] > 0, features[1][steep]
+        parallax = float(np.linalg.norm(step.travel)) / self.drop
+        expected, seen = (each[ahead, 1:] / each[ahead, :1] for each in (expected, seen))
+        return explain(expected, seen, parallax)
+
     def guess_from_features(self, preview: Preview, key_from_camera: np.ndarray) -> Step | None:
         """A rough step that needs only the attitude's tilt to be right."""
-        ned_from_camera, lens = self.ned_from_key @ key_from_camera, self.structure.lens
-        before_xy, after_xy = match_features(self.preview, preview)
-        before = true_rays(_tangents(preview, before_xy), lens) @ self.ned_from_key.T
-        after = true_rays(_tangents(preview, after_xy), lens) @ ned_from_camera.T
+        ned_from_camera = self.ned_from_key @ key_from_camera
+        features = self._features(preview, _FLIGHT_LEVELS)
+        before, after = features[0] @ self.ned_from_key.T, features[1] @ ned_from_camera.T
         steep = np.minimum(before[:, 2], after[:, 2]) > _MIN_FEATURE_DESCENT
         if steep.sum() < _MIN_FEATURES:
             return None

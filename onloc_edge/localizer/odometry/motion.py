@@ -1,7 +1,7 @@
 """What visual odometry is told of a frame, and what it tells the estimator."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -107,6 +107,10 @@ class Motion:
     scale_variance: float = 0.0
     # Set when the unit starts anew: the last frame's corners were taken to lie this far below it.
     unit_height_m: float | None = None
+    # The turn since the last frame, about the camera's axes.
+    turn_rad: np.ndarray = field(default_factory=lambda: np.zeros(3))
+    # A first step has no velocity to be held against, so a few corners cannot vouch for it.
+    is_doubtful: bool = False
 
     @property
     def depth(self) -> float:

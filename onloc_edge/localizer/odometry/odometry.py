@@ -1,7 +1,7 @@
 """Visual odometry: each frame is tracked against a key frame, whose corners keep their depths."""
 
+import copy
 import math
-from collections import deque
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,11 +10,13 @@ from onloc_edge.geometry.attitude import rotation_from_vector, vector_between_ra
 from onloc_edge.localizer.frontend.preview import Preview
 from onloc_edge.localizer.odometry.bundle import (
     LENS_SIZE,
+    MIN_TRACKS,
     Bundle,
     Step,
     Structure,
     hides_distortion,
 )
+from onloc_edge.localizer.odometry.jump import Reach
 from onloc_edge.localizer.odometry.key_frame import KeyFrame
 from onloc_edge.localizer.odometry.motion import Expectation, Lens, MeanVelocity, Motion, SensedTurn
 from onloc_edge.localizer.odometry.stereo import StereoPair
@@ -28,6 +30,10 @@ _MAX_INTERVAL_S = 3.0
 _KEY_PARALLAX, _KEY_TRACKED_SHARE = 0.07, 0.7
 # A step that keeps less than this share of the corners may have started from a poor guess.
 _GOOD_TRACKED_SHARE = 0.4
+# Fewer triangulated corners than this may all be on one wall or crown.
+_SCALE_CORNERS = 12
+# Twice what a step needs at the least.
+_FIRST_CORNERS = 2 * MIN_TRACKS
 # A turn that was guessed from features is good to about this.
 _FEATURE_TURN_SIGMA_RAD = math.radians(5.0)
 
@@ -52,7 +58,11 @@ class _Visit:
 
 
 class VisualOdometry:
-    """Call `measure` on each frame in turn. A hover keeps its key frame, and so does not drift."""
+    """Call `measure` on each frame in turn. A hover keeps its key frame, and so does not drift.
+
+    `jump_ratio` is over 1 when the last step is none that an aircraft makes, and `scales`, (2,), is
+    set when the last picture was zoomed or squeezed. `copy.copy` gives one that goes its own way.
+    """
 
     def __init__(self, focal_sigma: float = 0.0) -> None:
         sigmas = [max(focal_sigma, _FOCAL_SIGMA), _DISTORTION_SIGMA, _READOUT_SIGMA_S]
@@ -69,23 +79,31 @@ class VisualOdometry:
         self._time_s = -math.inf
         # The last frame against the key; None when it could not be tracked.
         self._bundle: Bundle | None = None
-        self._visits: deque[_Visit] = deque()
+        self._visits: tuple[_Visit, ...] = ()
         self._velocity_camera = np.zeros(3)
         self._distortion_given = 0.0
-        self.tracked = 0
+        self.tracked, self.jump_ratio = 0, 0.0
+        self.scales: np.ndarray | None = None
 
     def start(self, time_s: float, preview: Preview) -> None:
         """Take a frame as the first."""
         self._preview, self._time_s, self._bundle = preview, time_s, None
-        self._velocity_camera = np.zeros(3)
+        self._velocity_camera, self.scales = np.zeros(3), None
 
-    def forget(self) -> None:
-        """Take the next frame as the first."""
-        self._preview = None
+    def shown_s(self, preview: Preview, step_s: float, expected: Expectation) -> float:
+        """The time in which the last velocity leads to this picture, if that is near `step_s`."""
+        twin, velocity = copy.copy(self), self._velocity_camera
+        if self._bundle is None or not twin.measure(self._time_s + step_s, preview, expected):
+            return math.nan
+        last, now = twin._visits[-2:]
+        velocity = (
+            velocity if twin._key is not self._key else self._bundle.step.key_from_camera @ velocity
+        )
+        return float((now.travel - last.travel) @ velocity / (velocity @ velocity + 1e-12))
 
     def measure(self, time_s: float, preview: Preview, expected: Expectation) -> Motion | None:
         """This frame's motion, or None when the pictures do not show it."""
-        self.tracked = 0
+        self.tracked, self.jump_ratio, self.scales = 0, 0.0, None
         if self._preview is None or time_s - self._time_s > _MAX_INTERVAL_S:
             self.start(time_s, preview)
             return None
@@ -110,22 +128,26 @@ class VisualOdometry:
     ) -> Motion | None:
         key, last, bundle = self._key, self._bundle, None
         if key is not None and last is not None and not _is_worn(key, last):
-            bundle = key.track(preview, *self._guess(key, last.step, time_s, expected))
-        is_key_new = key is None or _tracked_share(key, bundle) < _GOOD_TRACKED_SHARE
+            reach = self._reach(key, last.step, time_s, expected)
+            bundle = key.track(preview, *self._guess(key, last.step, reach, time_s, expected))
+        is_key_new = key is None or bundle is None or not _is_good(key, bundle, reach)
         if key is None or is_key_new:
             key = self._make_key(last_preview, expected)
-            bundle = self._track_from_last(key, time_s, preview, expected)
+            reach = self._reach(key, _AT_KEY, time_s, expected)
+            bundle = self._track_from_last(key, reach, time_s, preview, expected)
         self._key, self._bundle = key, bundle
         if bundle is None:
             return None
-        self.tracked = len(bundle.structure.tangents)
+        self.tracked, self.jump_ratio = len(bundle.structure.tangents), reach.ratio(bundle)
         log_focal, distortion, _ = bundle.structure.lens
         before = _AT_KEY if is_key_new or last is None else last.step
         turn_rad = vector_between_rad(before.key_from_camera, bundle.step.key_from_camera)
+        before_per_s, velocity = self._velocity_camera, self._mean_velocity(time_s, bundle)
+        slip = _possible_slip(key, bundle, before_per_s, velocity) if last else 0.0
         return Motion(
             bundle.step,
             bundle.covariance,
-            self._mean_velocity(time_s, bundle),
+            velocity,
             math.degrees(np.linalg.norm(turn_rad)) / (time_s - self._time_s),
             bundle.structure.points,
             np.sqrt(bundle.structure.depth_variances),
@@ -137,8 +159,10 @@ class VisualOdometry:
                 self._lens.covariance[0, 0],
             ),
             is_key_new,
-            key.scale_variance,
+            key.scale_variance + slip**2,
             expected.last_height_m if last is None else None,
+            turn_rad @ bundle.step.key_from_camera,
+            last is None and len(bundle.structure.tangents) < _FIRST_CORNERS,
         )
 
     def _make_key(self, last_preview: Preview, expected: Expectation) -> KeyFrame:
@@ -163,38 +187,68 @@ class VisualOdometry:
             step.travel @ step.key_from_camera,
         )
         if last is None:
-            self._visits = deque([_Visit(self._time_s, np.zeros(3), np.zeros((3, 3)))])
+            self._visits = (_Visit(self._time_s, np.zeros(3), np.zeros((3, 3))),)
             return key
         turn = last.step.key_from_camera
-        self._visits = deque(
+        self._visits = tuple(
             _Visit(visit.time_s, last.step.seen(visit.travel), turn.T @ visit.covariance @ turn)
             for visit in self._visits
         )
         return key
 
     def _track_from_last(
-        self, key: KeyFrame, time_s: float, preview: Preview, expected: Expectation
+        self, key: KeyFrame, reach: Reach, time_s: float, preview: Preview, expected: Expectation
     ) -> Bundle | None:
-        guess, sensed = self._guess(key, _AT_KEY, time_s, expected)
-        bundle = key.track(preview, guess, sensed)
-        if _tracked_share(key, bundle) >= _GOOD_TRACKED_SHARE:
-            return bundle
-        rough = key.guess_from_features(preview, guess.key_from_camera)
-        if rough is None:
-            return bundle
-        second = key.track(preview, rough, replace(sensed, yaw_sigma_rad=_FEATURE_TURN_SIGMA_RAD))
-        return max(bundle, second, key=lambda each: _tracked_share(key, each))
+        """Trust all the sensors, then only their tilt, and then only the last velocity."""
+        guess, sensed = self._guess(key, _AT_KEY, reach, time_s, expected)
+        bundles = [key.track(preview, guess, sensed)]
+        if _is_good(key, bundles[-1], reach):
+            return bundles[-1]
+        sensed = replace(sensed, yaw_sigma_rad=_FEATURE_TURN_SIGMA_RAD)
+        if rough := key.guess_from_features(preview, guess.key_from_camera):
+            bundles.append(key.track(preview, rough, sensed))
+        if not _is_good(key, bundles[-1], reach) and reach.radius < math.inf:
+            jump = key.jump(preview, guess)
+            self.scales = jump.scales
+            if jump.scales is not None:
+                return None
+            if jump.expected_from_camera is not None:
+                rough = Step(guess.travel, guess.key_from_camera @ jump.expected_from_camera)
+                sensed = replace(sensed, tilt_sigma_rad=_FEATURE_TURN_SIGMA_RAD)
+                if _is_good(key, bundle := key.track(preview, rough, sensed), reach):
+                    return bundle
+        # A few corners fit some step by chance, so they cannot overrule the sensors.
+        return max(
+            (
+                each
+                for each in bundles
+                if each and (each.fits_sensors or _is_good(key, each, reach))
+            ),
+            key=lambda each: (_is_good(key, each, reach), _tracked_share(key, each)),
+            default=None,
+        )
+
+    def _reach(self, key: KeyFrame, last: Step, time_s: float, expected: Expectation) -> Reach:
+        """A first step has no velocity to go by."""
+        interval_s, velocity = time_s - self._time_s, last.key_from_camera @ self._velocity_camera
+        travel = last.travel + velocity * interval_s
+        if self._bundle is None:
+            return Reach(travel)
+        spans_s = interval_s * (interval_s + self._time_s - self._visits[0].time_s) / 2
+        drop = key.drop - key.ned_from_key[2] @ last.travel
+        return Reach.of(travel, math.hypot(*velocity), spans_s, drop, expected.last_height_m)
 
     def _guess(
-        self, key: KeyFrame, last: Step, time_s: float, expected: Expectation
+        self, key: KeyFrame, last: Step, reach: Reach, time_s: float, expected: Expectation
     ) -> tuple[Step, SensedTurn]:
         """The step if the velocity holds, and what the sensors say of its turn."""
         interval_s = time_s - self._time_s
         travel_ned = expected.ned_from_last @ self._velocity_camera * interval_s
-        if interval_s > _BASELINE_S:
-            # Over less than this, a barometer's noise is more than the climb's change.
-            drop = key.drop - key.ned_from_key[2] @ last.travel
-            travel_ned[2] = -expected.climb_m * drop / expected.last_height_m
+        drop = key.drop - key.ned_from_key[2] @ last.travel
+        sunk = -expected.climb_m * drop / expected.last_height_m
+        # Over less than the baseline, a barometer's noise is more than the climb's change.
+        if interval_s > _BASELINE_S and abs(sunk - travel_ned[2]) < reach.radius:
+            travel_ned[2] = sunk
         key_from_ned = last.key_from_camera @ expected.ned_from_last.T
         # By way of its vector, or rounding errors would feed back and grow from frame to frame.
         turn_rad = vector_between_rad(np.eye(3), key_from_ned @ expected.ned_from_camera)
@@ -204,9 +258,9 @@ class VisualOdometry:
     def _mean_velocity(self, time_s: float, bundle: Bundle) -> MeanVelocity:
         visits, turn = self._visits, bundle.step.key_from_camera
         while len(visits) > 1 and time_s - visits[0].time_s > _BASELINE_S:
-            visits.popleft()
+            visits = visits[1:]
         first, now = visits[0], _Visit(time_s, bundle.step.travel, bundle.covariance[:3, :3])
-        visits.append(now)
+        self._visits = (*visits, now)
         interval_s = time_s - first.time_s
         self._velocity_camera = (now.travel - first.travel) @ turn / interval_s
         covariance = turn.T @ (now.covariance + first.covariance) @ turn / interval_s**2
@@ -215,6 +269,23 @@ class VisualOdometry:
 
 def _tracked_share(key: KeyFrame, bundle: Bundle | None) -> float:
     return 0.0 if bundle is None else len(bundle.structure.tangents) / len(key.structure.tangents)
+
+
+def _possible_slip(
+    key: KeyFrame, bundle: Bundle, before_per_s: np.ndarray, now: MeanVelocity
+) -> float:
+    """A few corners can hand on a wrong scale together, which then shows as a change of speed."""
+    speeds = np.linalg.norm([before_per_s, now.per_s], axis=1)
+    if (
+        bundle.triangulated >= _SCALE_CORNERS
+        or speeds.min() * now.interval_s < _KEY_PARALLAX * key.drop
+    ):
+        return 0.0
+    return math.log(speeds[1] / speeds[0])
+
+
+def _is_good(key: KeyFrame, bundle: Bundle | None, reach: Reach) -> bool:
+    return _tracked_share(key, bundle) >= _GOOD_TRACKED_SHARE and reach.ratio(bundle) <= 1
 
 
 def _is_worn(key: KeyFrame, last: Bundle) -> bool:

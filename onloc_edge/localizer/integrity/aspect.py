@@ -1,0 +1,61 @@
+"""A picture that has always been squeezed. Part of each view still matches, in the wrong place."""
+
+from dataclasses import replace
+
+from onloc_edge.geometry.attitude import rotation_about_down, turn_between_deg
+from onloc_edge.geometry.camera import Camera
+from onloc_edge.localizer.estimator.estimator import Estimator
+from onloc_edge.localizer.integrity.hypothesis import Hypothesis, Ratios
+from onloc_edge.localizer.matching.matcher import Matcher
+from onloc_edge.localizer.pose import Pose
+from onloc_edge.localizer.verdict import Gate
+
+# A link turns 4:3 into 16:9 or back. Each of these also catches shapes a tenth away from it.
+_ASPECTS = (0.77, 1.3)
+# Alignment's scores say nothing under this.
+_CLEAR_SCORE = 12.0
+# Squeezed, a clear view of the right shape keeps about half its score, even on hills or with a
+# wrong tilt. The picture is wrong over the first share, and right again under the second.
+_WRONG_SHARE, _RIGHT_SHARE = 1.1, 0.65
+
+
+class AspectCheck:
+    """Holds each newly believed place against squeezed views, until one view has been clear."""
+
+    def __init__(self, stated: Camera) -> None:
+        self._stated, self.is_wrong = stated, False
+        self._passed: Hypothesis | None = None
+        # The same ground would only give the same answer.
+        self._tried: tuple[Hypothesis, float] | None = None
+
+    def check(self, matcher: Matcher, believed: Hypothesis, ratios: Ratios) -> None:
+        """Take the view that the believed place has just matched, if there is one."""
+        view = believed, believed.estimator.ground_covered
+        is_new = view != self._tried or self.is_wrong
+        if believed is self._passed or believed.match is None or not is_new:
+            return
+        self._tried = view
+        pose = believed.match.pose
+        stated = self._as_stated(pose, believed.estimator)
+        squeezed = max(matcher.align(replace(stated, aspect=each)).score for each in _ASPECTS)
+        score = matcher.align(pose).score
+        if max(score, squeezed) >= _CLEAR_SCORE:
+            share = squeezed / max(score, 1.0)
+            ratios[Gate.ASPECT] = share / (_RIGHT_SHARE if self.is_wrong else _WRONG_SHARE)
+            self.is_wrong = ratios[Gate.ASPECT] > 1
+            self._passed = believed if share < _RIGHT_SHARE else None
+
+    def _as_stated(self, pose: Pose, estimator: Estimator) -> Pose:
+        """The same view without what was learnt: another tilt and lens can mimic a squeeze."""
+        sensed, focal_scale = (
+            estimator.reading.ned_from_camera,
+            self._stated.fx_px / estimator.camera.fx_px,
+        )
+        attitude = rotation_about_down(turn_between_deg(sensed, pose.ned_from_camera)) @ sensed
+        stated = Pose(
+            pose.camera_ned_m, attitude, pose.terrain, pose.pivot_ne_m, focal_scale=focal_scale
+        )
+        ray = pose.rays_to(pose.pivot_ne_m)
+        return replace(
+            stated, camera_ned_m=pose.ground_ned_m(pose.pivot_ne_m) - stated.directions_ned(ray)
+        )

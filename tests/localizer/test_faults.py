@@ -1,0 +1,135 @@
+"""No single fault gives a misleading position. Each is named, and fixes return when it ends."""
+
+import copy
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from onloc_edge.localizer.localizer import Localizer
+from onloc_edge.localizer.settings import LocalizerSettings
+from onloc_edge.localizer.verdict import Fault, Status
+from tests import injected
+from tests.localizer.world import CAMERA, error_m, fly, locate, town
+from tests.toy_model import ToyEngine
+
+FIRST, END = 7, 17
+
+
+@pytest.fixture(scope="module")
+def cruise():
+    return fly(21, speed_mps=12)
+
+
+@pytest.fixture(scope="module")
+def under_way(town_area, cruise):
+    """Makes localizers that have flown as far as the fault, and go on over a given area."""
+    trunk = Localizer(town_area, ToyEngine(), CAMERA, LocalizerSettings(map_sigma_m=0))
+    locate(trunk, cruise[:FIRST])
+    return lambda area=town_area: copy.deepcopy(trunk, {id(town_area): area})
+
+
+def track_ne_m(shots):
+    return np.array([town().plane.ne_from_geodetic(s.lat_deg, s.lon_deg) for s in shots])
+
+
+def with_fault(shots, fault, first=FIRST, end=END):
+    """The shots from `first` on."""
+    seen, track = [shot.observation for shot in shots], track_ne_m(shots)
+    at = injected.Moment(lambda n: shots[n].frame_bgr, seen, first, first, CAMERA, track)
+    faulty = (fault(replace(at, now=n)) for n in range(first, end))
+    changed = zip(shots[first:end], faulty, strict=True)
+    return [replace(s, frame_bgr=p, observation=o) for s, (p, o) in changed] + shots[end:]
+
+
+def assert_none_misleads(verdicts, shots):
+    for verdict, shot in zip(verdicts, shots, strict=True):
+        if verdict.position:
+            assert error_m(verdict, shot) < max(8, 4 * verdict.position.sigma_m)
+
+
+def named(verdicts):
+    return {fault for verdict in verdicts for fault in verdict.faults}
+
+
+def test_an_undisturbed_flight_has_no_fault(under_way, cruise):
+    assert not named(locate(under_way(), cruise[FIRST:]))
+
+
+@pytest.mark.parametrize(
+    ("fault", "name"),
+    [
+        (injected.scaled(1.4, 1.4), Fault.WRONG_LENS),
+        (injected.scaled(1, 0.75), Fault.WRONG_LENS),
+        (injected.offset(yaw_deg=120), Fault.WRONG_HEADING),
+        (injected.offset(pitch_deg=8), Fault.WRONG_TILT),
+        (injected.bumped(pitch_deg=-8), Fault.WRONG_TILT),
+        (injected.offset(rel_alt_m=40, alt_m=40), Fault.WRONG_HEIGHT),
+    ],
+    ids=["zoom", "squeeze", "heading", "pitch", "bump", "height"],
+)
+def test_a_step_is_learnt_and_costs_no_fixes(under_way, cruise, fault, name):
+    verdicts = locate(under_way(), with_fault(cruise, fault))
+    assert_none_misleads(verdicts, cruise[FIRST:])
+    assert named(verdicts) == {name}
+    assert np.mean([each.status is Status.FIX for each in verdicts]) > 0.8
+    assert verdicts[-1].faults == ()
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [injected.late(2), injected.late(2, rewinds=True), injected.late(growth=0.5)],
+    ids=["stalled", "rewound", "growing"],
+)
+def test_late_video_gives_nothing_until_it_catches_up(under_way, cruise, fault):
+    verdicts = locate(under_way(), with_fault(cruise, fault))
+    assert_none_misleads(verdicts, cruise[FIRST:])
+    assert Fault.LATE_VIDEO in named(verdicts)
+    assert not any(each.position for each in verdicts[END - FIRST - 3 : END - FIRST])
+    assert verdicts[-1].status is Status.FIX
+
+
+def test_a_short_lag_is_allowed_for(under_way, cruise):
+    last = locate(under_way(), with_fault(cruise, injected.late(0.5))[:5])[-1]
+    assert last.learnt.delay_s == pytest.approx(0.5, abs=0.05)
+    # The picture shows a place 6 m back.
+    assert error_m(last, cruise[FIRST + 4]) < 3
+
+
+def test_a_dropped_picture_that_is_filled_with_a_copy_is_no_lag(under_way, cruise):
+    verdicts = locate(under_way(), with_fault(cruise, injected.loop(1, noise=0), end=FIRST + 1)[:4])
+    assert verdicts[-1].status is Status.FIX
+    assert verdicts[-1].learnt.delay_s == pytest.approx(0, abs=0.05)
+
+
+def test_a_picture_that_was_always_squeezed_is_refused_until_it_is_whole(localizer_on, cruise):
+    shots = with_fault(cruise, injected.scaled(1, 0.75), first=0, end=6)[:10]
+    verdicts = locate(localizer_on(), shots)
+    assert not any(each.position for each in verdicts[:6])
+    assert verdicts[5].status is Status.WRONG_LENS
+    assert verdicts[-1].status is Status.FIX and error_m(verdicts[-1], shots[-1]) < 5
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [injected.moving_scene((0, 4), entry_s=1), injected.moving_scene((8, 0), 0.5, entry_s=1)],
+    ids=["water", "cloud"],
+)
+def test_sigma_covers_a_scene_that_moves(under_way, cruise, fault):
+    verdicts = locate(under_way(), with_fault(cruise, fault, end=len(cruise)))
+    assert_none_misleads(verdicts, cruise[FIRST:])
+    assert any(each.status is Status.ODOMETRY for each in verdicts)
+
+
+def test_beyond_a_seam_sigma_covers_both_sides(under_way, town_area, cruise):
+    track = track_ne_m(cruise)
+    seamed = injected.Seamed(town_area, track[0], track[-1] - track[0], np.array([0, 25]))
+    verdicts = locate(under_way(seamed), cruise[FIRST:])
+    assert_none_misleads(verdicts, cruise[FIRST:])
+    assert verdicts[-1].status is Status.FIX and verdicts[-1].faults == (Fault.MAP_SEAM,)
+
+
+def test_a_loop_at_a_slow_pace_is_caught_by_its_jump_back(localizer_on):
+    shots = fly(9, speed_mps=3, rate_hz=1, sway_deg=0)
+    verdicts = locate(localizer_on(), shots[:5] + with_fault(shots, injected.loop(3), 5, 9))
+    assert {each.status for each in verdicts[5:]} == {Status.FROZEN_CAMERA}
