@@ -1,9 +1,9 @@
-"""Whether any single fault gives a misleading position, and how soon it is noticed and got over.
+"""Whether any single fault gives a misleading position, and how soon it is named and got over.
 
     ONLOC_DATA=... python benchmarks/faults.py model.onnx [PATTERN...] [--cache DIR] [--tuning]
 
-A row is named flight/second/fault, and a pattern such as 'campus/*/loop-*' chooses some. Settings
-are the defaults. Exits 1 if a row has a misleading position or does not recover in time.
+A row is named flight/second/fault, or flight/whole/fault, and a pattern such as 'campus/*/loop-*'
+chooses some. Settings are the defaults. Exits 1 if a row misses a target.
 """
 
 import argparse
@@ -11,28 +11,24 @@ import copy
 import math
 import os
 import sys
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from fnmatch import fnmatch
+from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 from borrowed import injected
+from faults_rows import AFTER_S, FAULT_S, Passing, Planted, Row, Standing, Undisturbed
 from track_cases import Case, Cases
 from track_flights import TWO_TURNS
 
-from onloc_edge import Area, Localizer, Status, open_engine
+from onloc_edge import Area, Localizer, open_engine
+from onloc_edge.embedding import Engine
 from onloc_edge.flight.folder import Flight
 from onloc_edge.flight.truth import truth_at_exposure
 from onloc_edge.replay.outcome import Outcome
-from onloc_edge.replay.scoring import FALSE_FIX_M
-
-# Nearer than a false position, one misleads when it is out by both of these.
-_MISLEADING_M, _MISLEADING_SIGMAS = 15.0, 4.0
-# A fault outlasts odometry's bridging of a usual gap, and the flight goes on past its deadline.
-_FAULT_S, _RECOVERY_S, _AFTER_S = 20.0, 15.0, 20.0
-# Fixes are back once a stretch this long has this share of the undisturbed flight's.
-_STRETCH_S, _RECOVERED_SHARE = 5.0, 0.8
 
 FAULTS = {
     "loop-3": injected.loop(3),
@@ -55,106 +51,108 @@ FAULTS = {
     "height-frozen": injected.frozen("rel_alt_m", "alt_m"),
     "late-3": injected.late(3),
     "late-growing": injected.late(growth=0.25),
+    "late-3-rewound": injected.late(3, rewinds=True),
+    "late-1": injected.late(1),
+    "bump-pitch-8": injected.bumped(pitch_deg=8),
+    "bump-all-3": injected.bumped(3, -3, 3),
+    "gimbal-stuck-25": injected.slewed(-25),
+    "water-2": injected.moving_scene((1.6, 1.2)),
+    "water-4": injected.moving_scene((-2.4, 3.2)),
+    "cloud-8": injected.moving_scene((0, 8), height_share=0.5),
+}
+# How far the map is shifted beyond a seam, along the course and to the right of it.
+SEAMS_M = {"seam-25-along": (25, 0), "seam-25-across": (0, 25), "seam-40": (-28, 28)}
+# The seam lies this many seconds of flight beyond the middle of the view.
+_SEAM_AHEAD_S = 5.0
+# Faults of the whole flight, and what they should teach. A wrong focal length is the lens file's.
+STANDING = {
+    "pitch-up-8": (injected.offset(pitch_deg=8), Planted(pitch_deg=-8)),
+    "pitch-down-8": (injected.offset(pitch_deg=-8), Planted(pitch_deg=8)),
+    "focal-long-20": (None, Planted(focal_scale=1 / 1.2)),
+    "focal-short-20": (None, Planted(focal_scale=1 / 0.8)),
+    "delay-0.3": (injected.late(0.3), Planted(delay_s=0.3)),
+    "squeeze-0.75": (injected.scaled(1, 0.75), None),
 }
 # When each flight's faults begin: on a straight leg, and before a turn or a stop.
 _STARTS_S = {"campus": (55, 120), "arroio1": (70, 185), "two-turns": (8, 25)}
+_RENDERED = "two-turns"
 
 
-@dataclass(frozen=True)
-class Row:
-    """The frames from a fault's start, with it and without it."""
+class Campaign:
+    """The rows of one flight."""
 
-    faulty: list[Outcome]
-    clean: list[Outcome]
+    def __init__(self, name: str, case: Case, area: Area, engine: Engine) -> None:
+        self._name, self._area, self._engine = name, area, engine
+        flight = Flight.open(case.flight())
+        self._flight = flight = replace(flight, frames=flight.frames[: case.frames])
+        self._truth = truth_at_exposure(flight)
+        self._seen = [record.observation for record in flight.frames]
+        self._times_s = np.array([each.time_s for each in self._seen])
+        places = [self._truth[record.image] for record in flight.frames]
+        self._track_ne_m = np.array([area.plane.ne_from_geodetic(*each) for each in places])
+        self._picture_at = lru_cache(400)(lambda n: flight.read_frame(flight.frames[n]))
 
-    @property
-    def errors_and_sigmas_m(self) -> np.ndarray:
-        placed = [each for each in self.faulty if each.verdict.position]
-        return np.array([(each.error_m, each.verdict.position.sigma_m) for each in placed])
+    def whole(self, is_wanted: Callable[[str], bool]) -> Iterator[tuple[str, Row]]:
+        """The flight undisturbed, and with each standing fault."""
+        if is_wanted(label := f"{self._name}/whole/none"):
+            yield label, Undisturbed(self._fly(self._localizer(), 0, math.inf))
+        for name, (fault, planted) in STANDING.items():
+            if is_wanted(label := f"{self._name}/whole/{name}"):
+                localizer = self._localizer(1 / planted.focal_scale if planted else 1.0)
+                outcomes = self._fly(localizer, 0, math.inf, fault, math.inf)
+                yield label, Standing(outcomes, planted if self._name == _RENDERED else None)
 
-    @property
-    def misleading(self) -> int:
-        return sum(
-            error_m > min(FALSE_FIX_M, max(_MISLEADING_M, _MISLEADING_SIGMAS * sigma_m))
-            for error_m, sigma_m in self.errors_and_sigmas_m
-        )
+    def passing(self, is_wanted: Callable[[str], bool]) -> Iterator[tuple[str, Row]]:
+        """Each fault branches off one undisturbed flight, which is flown only as far as needed."""
+        trunk, flown_s = self._localizer(), 0.0
+        for start_s in _STARTS_S[self._name]:
+            span_s = start_s, start_s + FAULT_S + AFTER_S
+            labels = {name: f"{self._name}/{start_s}/{name}" for name in (*FAULTS, *SEAMS_M)}
+            names = [name for name, label in labels.items() if is_wanted(label)]
+            if not names or span_s[1] > self._times_s[-1]:
+                continue
+            self._fly(trunk, flown_s, start_s)
+            flown_s, clean = start_s, self._fly(self._branch(trunk, self._area), *span_s)
+            for name in names:
+                area = self._seamed(start_s, SEAMS_M[name]) if name in SEAMS_M else self._area
+                faulty = self._fly(self._branch(trunk, area), *span_s, FAULTS.get(name))
+                yield labels[name], Passing(faulty, clean)
 
-    @property
-    def times_s(self) -> np.ndarray:
-        return np.array([each.verdict.time_s for each in self.clean]) - self.clean[0].verdict.time_s
+    def _localizer(self, focal_scale: float = 1.0) -> Localizer:
+        lens = self._flight.camera
+        lens = replace(lens, fx_px=lens.fx_px * focal_scale, fy_px=lens.fy_px * focal_scale)
+        return Localizer(self._area, self._engine, lens, None, self._flight.takeoff_elevation_m)
 
-    @property
-    def noticed(self) -> str:
-        """When and why the first position was withheld that the undisturbed flight gives."""
-        for time_s, faulty, clean in zip(self.times_s, self.faulty, self.clean, strict=True):
-            if clean.verdict.position and not faulty.verdict.position:
-                return f"{time_s:.1f} s, {faulty.verdict.status.value}"
-        return "never"
+    def _branch(self, trunk: Localizer, area: object) -> Localizer:
+        return copy.deepcopy(trunk, {id(self._area): area, id(self._engine): self._engine})
 
-    @property
-    def recovery_s(self) -> float:
-        faulty, clean = (
-            np.array([each.verdict.status is Status.FIX for each in run])
-            for run in (self.faulty, self.clean)
-        )
-        after_s = self.times_s - _FAULT_S
-        for start_s in after_s[(after_s >= 0) & (after_s <= _AFTER_S - _STRETCH_S)]:
-            stretch = (after_s >= start_s) & (after_s < start_s + _STRETCH_S)
-            if faulty[stretch].sum() >= _RECOVERED_SHARE * clean[stretch].sum():
-                return float(start_s)
-        return math.inf
+    def _seamed(self, start_s: float, shift_m: tuple[float, float]) -> injected.Seamed:
+        first, later = np.searchsorted(self._times_s, [start_s, start_s + _SEAM_AHEAD_S])
+        course = self._track_ne_m[later] - self._track_ne_m[first]
+        course, seen = course / np.linalg.norm(course), self._seen[first]
+        ahead_m = seen.rel_alt_m / math.tan(math.radians(-seen.pitch_deg))
+        shift_ne_m = shift_m @ np.array([course, [-course[1], course[0]]])
+        line_ne_m = self._track_ne_m[later] + ahead_m * course
+        return injected.Seamed(self._area, line_ne_m, course, shift_ne_m)
 
-    def __str__(self) -> str:
-        errors_m, sigmas_m = (
-            self.errors_and_sigmas_m.T if len(self.errors_and_sigmas_m) else [[0], [1]]
-        )
-        worst = f"{max(errors_m):.0f} m | {max(np.divide(errors_m, sigmas_m)):.1f}"
-        return f"{self.misleading} | {worst} | {self.noticed} | {self.recovery_s:.1f} s"
-
-
-def rows(
-    name: str, case: Case, model: Path, folder: Path, patterns: list[str]
-) -> Iterator[tuple[str, Row]]:
-    """Each fault branches off one undisturbed flight, which is flown only as far as needed."""
-    wanted = {
-        start_s: [f for f in FAULTS if any(fnmatch(f"{name}/{start_s}/{f}", p) for p in patterns)]
-        for start_s in _STARTS_S[name]
-    }
-    if not any(wanted.values()):
-        return
-    flight, engine = Flight.open(case.flight()), open_engine(model)
-    truth, seen = truth_at_exposure(flight), [record.observation for record in flight.frames]
-    times_s = [each.time_s for each in seen]
-
-    def fly(
-        localizer: Localizer, first: int, end: int, fault: injected.Fault | None
+    def _fly(
+        self,
+        localizer: Localizer,
+        start_s: float,
+        end_s: float,
+        fault: injected.Fault | None = None,
+        fault_s: float = FAULT_S,
     ) -> list[Outcome]:
-        outcomes, at = (
-            [],
-            injected.Moment(lambda n: flight.read_frame(flight.frames[n]), seen, first, first),
-        )
+        outcomes, (first, end) = [], np.searchsorted(self._times_s, [start_s, end_s])
         for now in range(first, end):
-            at, image = replace(at, now=now), flight.frames[now].image
-            is_faulty = fault and times_s[now] - times_s[first] < _FAULT_S
+            at = injected.Moment(
+                self._picture_at, self._seen, first, now, self._flight.camera, self._track_ne_m
+            )
+            is_faulty = fault and self._times_s[now] - self._times_s[first] < fault_s - 1e-3
             verdict = localizer.locate(*(fault(at) if is_faulty else (at.picture, at.seen)))
-            outcomes.append(Outcome(verdict, truth[image], image))
+            image = self._flight.frames[now].image
+            outcomes.append(Outcome(verdict, self._truth[image], image))
         return outcomes
-
-    with Area.open(case.site().area(model, folder)) as area:
-        trunk, flown = Localizer(area, engine, flight.camera, None, flight.takeoff_elevation_m), 0
-
-        def branch() -> Localizer:
-            return copy.deepcopy(trunk, {id(area): area, id(engine): engine})
-
-        for start_s, faults in filter(lambda pair: pair[1], wanted.items()):
-            first, end = np.searchsorted(times_s, [start_s, start_s + _FAULT_S + _AFTER_S])
-            fly(trunk, flown, first, None)
-            flown, clean = first, fly(branch(), first, end, None)
-            for fault in faults:
-                yield (
-                    f"{name}/{start_s}/{fault}",
-                    Row(fly(branch(), first, end, FAULTS[fault]), clean),
-                )
 
 
 def main() -> None:
@@ -168,20 +166,21 @@ def main() -> None:
         parser.error("ONLOC_DATA must name the folder of real data")
     cases = Cases(Path(os.environ["ONLOC_DATA"]), options.cache, options.tuning)
     flights = {name: cases.rows[name][0] for name in ("campus", "arroio1")}
-    flights["two-turns"] = cases.rendered("two-turns", TWO_TURNS)
+    flights[_RENDERED] = cases.rendered(_RENDERED, TWO_TURNS)
 
-    print(
-        "| row | misleading | worst error | over sigma | noticed | recovered |"
-        + "\n"
-        + "|---" * 6
-        + "|"
-    )
-    short = []
+    def is_wanted(label: str) -> bool:
+        return any(fnmatch(label, pattern) for pattern in options.patterns)
+
+    print("| row | misleading | worst error | over sigma | positions | named | | misses |")
+    print("|---" * 8 + "|")
+    engine, short = open_engine(options.model), []
     for name, case in flights.items():
-        for label, row in rows(name, case, options.model, cases.folder, options.patterns):
-            print(f"| {label} | {row} |", flush=True)
-            if row.misleading or row.recovery_s > _RECOVERY_S:
-                short.append(label)
+        with Area.open(case.site().area(options.model, cases.folder)) as area:
+            campaign = Campaign(name, case, area, engine)
+            for label, row in chain(campaign.whole(is_wanted), campaign.passing(is_wanted)):
+                misses = ", ".join(row.misses())
+                print(f"| {label} | {row} | {misses.upper()} |", flush=True)
+                short += [label] * bool(misses)
     sys.exit("Short: " + "; ".join(short) if short else 0)
 
 
