@@ -31,6 +31,7 @@ FLIGHTS = {
     "faults": ("faults", SECOND_GPS, {}),
     # It turns to vision low in the climb, among tall obstacles, and one flight proves little.
     **{f"odometry-{n}": ("faults", ODOMETRY, _AS_ODOMETRY) for n in (1, 2, 3)},
+    "looping-camera": ("looping-camera", SECOND_GPS, {}),
     "bad-gnss": ("bad-gnss", SECOND_GPS, {}),
     "campus": (None, SECOND_GPS, {}),
 }
@@ -53,7 +54,7 @@ def fly(name: str, engine: Path, work: Path, rate_hz: float, record: bool) -> bo
         checks = sitl(Options(engine, index, url, out, config, record=recording, **frames))
     for check in checks:
         verdict = "pass" if check.passed else "FAIL"
-        print(f"{name:<12}{verdict}  {check.label:<30}{check.figure}", flush=True)
+        print(f"{name:<16}{verdict}  {check.label:<30}{check.figure}", flush=True)
     return all(check.passed for check in checks)
 
 

@@ -62,7 +62,10 @@ def sitl(
         Path | None, typer.Option(help="Use this flight folder's frames and follow its track.")
     ] = None,
     scenario: Annotated[
-        str, typer.Option(help="With --map: mission, no-gnss, wrong-entry, faults or bad-gnss.")
+        str,
+        typer.Option(
+            help="With --map: mission, no-gnss, wrong-entry, faults, looping-camera or bad-gnss."
+        ),
     ] = "mission",
     mavlink: Annotated[
         str, typer.Option(metavar="URL", help="The simulator, on this computer.")

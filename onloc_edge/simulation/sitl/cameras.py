@@ -1,6 +1,7 @@
 """The simulated aircraft's camera: rendered from its true pose, or played from a recording."""
 
 import math
+from collections import deque
 from dataclasses import replace
 from functools import partial
 
@@ -30,6 +31,8 @@ _GRAINY_DAY, _GRAIN_BELOW_M = replace(_DAY, grain=0.1), 30.0
 _BLUR_LEVEL = 110
 # What a gimbal reports, less what it truly does: roll, pitch and yaw.
 _GIMBAL_ERROR_DEG = (0.3, -0.3, 0.0)
+# A looping camera shows its last so many pictures again, with fresh noise in grey levels.
+_LOOP_FRAMES, _LOOP_NOISE = 6, 2.0
 
 
 class RenderedCamera:
@@ -54,7 +57,8 @@ class RenderedCamera:
         self._rng = np.random.default_rng(0)
         self._frame: Frame | None = None
         self._at_rest: np.ndarray | None = None
-        self.is_blind = False
+        self.is_blind = self.is_looping = False
+        self._last_seen: deque[np.ndarray] = deque(maxlen=_LOOP_FRAMES)
 
     def newest(self) -> Frame | None:
         """A frame of the newest pose, at the camera's rate. It is drawn only if it is read."""
@@ -69,9 +73,14 @@ class RenderedCamera:
 
     def _see(self, truth: Truth) -> np.ndarray:
         # A parked aircraft's picture is read every second, with the simulator's clock running.
+        if self.is_looping:
+            self._last_seen.rotate(-1)
+            noise = self._rng.normal(0, _LOOP_NOISE, self._last_seen[-1].shape)
+            return np.clip(self._last_seen[-1] + noise, 0, 255).astype(np.uint8)
         if self._simulator.is_armed:
             self._at_rest = None
-            return self._draw(truth)
+            self._last_seen.append(self._draw(truth))
+            return self._last_seen[-1]
         if self._at_rest is None:
             self._at_rest = self._draw(truth)
         return self._at_rest

@@ -176,6 +176,20 @@ def _faults(stage: Stage) -> Action:
     stage.at_most("Failsafe acts after", journal.time_of(FAILSAFE, start_s) - start_s, 10, "s")
 
 
+def _looping_camera(stage: Stage) -> Action:
+    pilot, journal, simulator, camera = stage.pilot, stage.journal, stage.simulator, stage.camera
+    assert isinstance(camera, RenderedCamera)
+    yield from _leave_gnss(stage, _MISSION)
+    yield from pilot.wait(12)
+    stage.no_failsafe("Failsafe until then")
+    journal.event("camera loops")
+    camera.is_looping, start_s = True, simulator.now_s
+    yield from pilot.wait(20)
+    stage.at_most("Positions stop after", max(journal.sent.times_s, default=0) - start_s, 1.5, "s")
+    stage.at_most("Pilot told after", journal.time_of("stuck camera", start_s) - start_s, 1.5, "s")
+    stage.at_most("Failsafe acts after", journal.time_of(FAILSAFE, start_s) - start_s, 10, "s")
+
+
 def _bad_gnss(stage: Stage) -> Action:
     pilot, journal, simulator = stage.pilot, stage.journal, stage.simulator
     limit_m = _MAP_SHIFT_M + _MAX_RMS_M
@@ -249,6 +263,7 @@ SCENARIOS = {
         entry_error_ne_m=_ENTRY_ERROR_NE_M,
     ),
     "faults": Scenario(_faults),
+    "looping-camera": Scenario(_looping_camera),
     "bad-gnss": Scenario(
         _bad_gnss, map_shift_ne_m=_MAP_SHIFT_NE_M, max_worst_m=_MAP_SHIFT_M + _MAX_WORST_M
     ),
