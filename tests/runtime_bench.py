@@ -48,6 +48,8 @@ class ToldLocalizer:
         # A wrong place that it believes, until `jump`.
         self.error_ne_m, self.resets = (0.0, 0.0), 0
 
+    faults = ()
+
     def jump(self):
         self.error_ne_m, self.resets = (0.0, 0.0), self.resets + 1
 
@@ -76,6 +78,7 @@ class ToldLocalizer:
             Status.ODOMETRY if height_m < 20 else Status.FIX,
             Position(place.lat_deg, place.lon_deg, 16 * np.eye(2)),
             velocity if self.has_velocity else None,
+            faults=self.faults,
             resets=self.resets,
         )
 

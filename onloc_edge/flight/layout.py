@@ -1,5 +1,6 @@
 """The names, columns and notes of a flight folder, shared by its reader and its writer."""
 
+from dataclasses import fields
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from onloc_edge.area.stray_offset import StrayOffset, take_stray_offset
 from onloc_edge.formats.table import Column
 from onloc_edge.formats.yaml_file import parse_settings, read_yaml, require_version
 from onloc_edge.localizer.settings import LocalizerSettings
+from onloc_edge.localizer.verdict import Learnt
 from onloc_edge.settings import Settings
 
 FORMAT_VERSION = 2
@@ -17,6 +19,7 @@ CAMERA_FILE = "camera.yaml"
 NOTES_FILE = "flight.yaml"
 TRUTH_FILE = "truth.csv"
 EVENTS_FILE = "events.csv"
+LEARNT_FILE = "learnt.csv"
 
 # Above any UAV's ceiling; more than this is a height in centimetres or millimetres.
 _CEILING_M = 20_000.0
@@ -50,6 +53,11 @@ EVENT_COLUMNS = (
     *TRUTH_COLUMNS[1:],
     Column("sigma_m", 0, may_be_blank=True, is_grouped=True),
     Column("time_s", may_be_blank=True, is_grouped=True),
+)
+LEARNT_COLUMNS = (
+    Column("time_s"),
+    Column("faults", is_text=True, may_be_blank=True),
+    *(Column(field.name) for field in fields(Learnt)),
 )
 
 

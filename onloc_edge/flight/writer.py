@@ -1,7 +1,9 @@
 """Writing a flight folder frame by frame, so that it opens wherever the writing stops."""
 
+import math
 import os
 from collections.abc import Sequence
+from dataclasses import astuple
 from pathlib import Path
 
 import cv2
@@ -14,6 +16,8 @@ from onloc_edge.flight.layout import (
     EVENTS_FILE,
     FRAME_COLUMNS,
     FRAMES_FILE,
+    LEARNT_COLUMNS,
+    LEARNT_FILE,
     NOTES_FILE,
     TRUTH_COLUMNS,
     TRUTH_FILE,
@@ -25,10 +29,13 @@ from onloc_edge.formats.table import Cell, Column, format_row, write_table
 from onloc_edge.formats.yaml_file import write_yaml
 from onloc_edge.geometry.camera import Camera
 from onloc_edge.localizer.settings import LocalizerSettings
+from onloc_edge.localizer.verdict import Verdict
 from onloc_edge.observation import Observation
 
 _JPEG_QUALITY = 95
 _IMAGE_FOLDER = "frames"
+# A calibration changes slowly, and each row waits for the disk.
+_LEARNT_INTERVAL_S = 2.0
 
 
 class FlightWriter:
@@ -53,6 +60,7 @@ class FlightWriter:
         notes = FlightNotes(takeoff_elevation_m=takeoff_elevation_m, localizer=settings)
         self.path = path
         self.frame_count = 0
+        self._learnt_s, self._faults = -math.inf, ""
         self._is_recording = notes.is_recording
         self._lossless = notes.is_recording if lossless is None else lossless
         write_camera(camera, path / CAMERA_FILE, focal_sigma)
@@ -91,6 +99,15 @@ class FlightWriter:
             cells.append(None if value is None else float(value))
         self._add_rows(FRAMES_FILE, FRAME_COLUMNS, cells)
         return image
+
+    def add_learnt(self, verdict: Verdict) -> None:
+        """Note what the localizer knows of the camera, now and then and when the faults change."""
+        faults = " ".join(fault.value for fault in verdict.faults)
+        is_due = not 0 <= verdict.time_s - self._learnt_s < _LEARNT_INTERVAL_S
+        if verdict.learnt and (is_due or faults != self._faults):
+            self._learnt_s, self._faults = verdict.time_s, faults
+            values = [round(float(each), 4) for each in astuple(verdict.learnt)]
+            self._add_rows(LEARNT_FILE, LEARNT_COLUMNS, [verdict.time_s, faults, *values])
 
     def _add_rows(self, name: str, columns: Sequence[Column], *rows: Sequence[Cell]) -> None:
         text = "".join(map(format_row, rows))

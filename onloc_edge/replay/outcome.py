@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, fields
 from functools import cached_property
 from pathlib import Path
 
@@ -10,7 +10,7 @@ import numpy as np
 import pyproj
 
 from onloc_edge.formats.table import Cell, write_table
-from onloc_edge.localizer.verdict import Gate, Verdict
+from onloc_edge.localizer.verdict import Gate, Learnt, Verdict
 
 _RATIO_COLUMNS = {gate: f"{gate.value}_test_ratio" for gate in Gate}
 # A test that saw nothing at all has an infinite ratio, which neither JSON nor a plot can hold.
@@ -21,6 +21,8 @@ COLUMNS = (
     *("refusal", "yaw_deg", "height_agl_m", "north_mps", "east_mps", "velocity_sigma_mps"),
     *("match_score", "error_m"),
     *_RATIO_COLUMNS.values(),
+    "faults",
+    *(f"learnt_{field.name}" for field in fields(Learnt)),
 )
 _WGS84 = pyproj.Geod(ellps="WGS84")
 
@@ -82,6 +84,9 @@ class Outcome:
         if verdict.refusal:
             cells["refusal"] = verdict.refusal.value
         put(3, **{_RATIO_COLUMNS[gate]: ratio for gate, ratio in self.test_ratios.items()})
+        cells["faults"] = " ".join(fault.value for fault in verdict.faults) or None
+        if verdict.learnt:
+            put(3, **{f"learnt_{name}": value for name, value in asdict(verdict.learnt).items()})
         return cells
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from onloc_edge.localizer.verdict import Status
+from onloc_edge.localizer.verdict import Learnt, Status
 from onloc_edge.replay.gaps import FAILSAFE_GAP_S, Gap, gaps
 from onloc_edge.replay.outcome import Outcome, offset_ne_m
 
@@ -51,6 +51,9 @@ class Score:
     velocity_rms_mps: float
     velocity_within_sigma_share: float
     median_latency_ms: float
+    # The frames on which each fault was named, and what the last frame knew of the camera.
+    faults: dict[str, int]
+    learnt: Learnt | None
 
     @property
     def fix_share(self) -> float:
@@ -77,6 +80,8 @@ class Score:
             rows.append(("Odometry", str(self.odometry)))
         if self.refusals:
             rows.append(("Refused", ", ".join(f"{n} {name}" for name, n in self.refusals.items())))
+        if self.faults:
+            rows.append(("Faults", ", ".join(f"{n} {name}" for name, n in self.faults.items())))
         if math.isfinite(self.median_m):
             # Adding zero turns a rounded -0.0 into 0.0.
             north_m, east_m = np.round(self.offset_ne_m, 1) + 0.0
@@ -102,6 +107,8 @@ class Score:
             rms = f"{self.velocity_rms_mps:.2f} m/s RMS, on {self.velocities} frames"
             within = f"{self.velocity_within_sigma_share:.1%} within {SIGMA_BOUND} sigma"
             rows.append(("Error of velocity", f"{rms}; {within}"))
+        if self.learnt and self.fixes:
+            rows.append(("Learnt in flight", str(self.learnt)))
         if math.isfinite(self.median_latency_ms):
             rows.append(("Latency", f"median {self.median_latency_ms:.0f} ms"))
         return rows
@@ -144,6 +151,8 @@ def score(outcomes: Sequence[Outcome]) -> Score:
         velocity_rms_mps=math.sqrt(_mean(slips_mps**2)),
         velocity_within_sigma_share=_mean(slips_mps <= SIGMA_BOUND * slip_sigmas_mps),
         median_latency_ms=_percentile([o.latency_ms for o in outcomes if o.latency_ms], 50),
+        faults=dict(Counter(fault.value for o in outcomes for fault in o.verdict.faults)),
+        learnt=next((o.verdict.learnt for o in reversed(outcomes) if o.verdict.learnt), None),
     )
 
 
@@ -153,13 +162,26 @@ def _velocity_errors_mps(outcomes: Sequence[Outcome]) -> Iterator[tuple[float, f
         if not (outcome.truth and (velocity := outcome.verdict.velocity)):
             continue
         start_s = outcome.verdict.time_s - velocity.interval_s
-        while index and outcomes[index].verdict.time_s > start_s + _SAME_TIME_S:
-            index -= 1
-        start = outcomes[index]
-        if start.truth and abs(start.verdict.time_s - start_s) <= _SAME_TIME_S:
-            north_mps, east_mps = offset_ne_m(start.truth, outcome.truth) / velocity.interval_s
+        if (travel_m := _travel_since_m(outcomes, index, start_s)) is not None:
+            north_mps, east_mps = travel_m / velocity.interval_s
             error_mps = math.hypot(velocity.north_mps - north_mps, velocity.east_mps - east_mps)
             yield error_mps, velocity.sigma_mps
+
+
+def _travel_since_m(outcomes: Sequence[Outcome], end: int, start_s: float) -> np.ndarray | None:
+    """(2,) by the truth. A delay that was learnt puts the start between two earlier frames."""
+    index = end
+    while index and outcomes[index].verdict.time_s > start_s + _SAME_TIME_S:
+        index -= 1
+    early_s = start_s - outcomes[index].verdict.time_s
+    after = index + (early_s > _SAME_TIME_S)
+    if early_s < -_SAME_TIME_S or after >= end:
+        return None
+    first, second, last = (outcomes[each].truth for each in (index, after, end))
+    if not (first and second and last):
+        return None
+    share = early_s / (outcomes[index + 1].verdict.time_s - outcomes[index].verdict.time_s)
+    return offset_ne_m(first, last) - share * offset_ne_m(first, second)
 
 
 def _mean(values: np.ndarray) -> float:

@@ -15,7 +15,7 @@ from onloc_edge.atomic import atomic_file
 from onloc_edge.errors import InputError
 from onloc_edge.flight.folder import Flight
 from onloc_edge.localizer.settings import LocalizerSettings
-from onloc_edge.localizer.verdict import Status
+from onloc_edge.localizer.verdict import Fault, Status
 from onloc_edge.replay.gaps import FAILSAFE_GAP_S
 from onloc_edge.replay.outcome import Outcome
 from onloc_edge.replay.scoring import FALSE_FIX_M, SIGMA_BOUND, score
@@ -33,11 +33,23 @@ MEANINGS = {
     Status.TOO_DARK: "The frame is too dark.",
     Status.FEATURELESS: "The frame has too little detail: water, cloud, fog or blur.",
     Status.FROZEN_CAMERA: "The camera repeats one picture.",
+    Status.LATE_VIDEO: "The pictures are over a second older than their timestamps.",
+    Status.WRONG_LENS: "The picture has another shape than the lens file says.",
     Status.NO_MATCH: "No place on the map matches well enough.",
     Status.AMBIGUOUS: "Several places match about equally well.",
     Status.INCONSISTENT: "Parts of the frame disagree about the position.",
     Status.IMPLAUSIBLE_MOTION: "The aircraft could not have reached the matched place.",
     Status.TOO_UNCERTAIN: "The position's sigma is over the limit.",
+}
+FAULT_MEANINGS = {
+    Fault.STUCK_CAMERA: "The picture stood still or looped while the aircraft moved.",
+    Fault.LATE_VIDEO: "The video fell over a second behind.",
+    Fault.WRONG_LENS: "The picture was zoomed or squeezed, or the lens file is of another lens.",
+    Fault.WRONG_TILT: "The camera did not point as its mount or the attitude said.",
+    Fault.WRONG_HEADING: "The reported heading disagreed with the pictures.",
+    Fault.WRONG_HEIGHT: "The reported height stepped or drifted.",
+    Fault.MAP_SEAM: "The map jumped against odometry, so one side of that place is misplaced.",
+    Fault.MOVING_SCENE: "What filled the view was moving, as cloud or water does.",
 }
 
 
@@ -80,6 +92,7 @@ def write_report(
         statuses=charts.status_chart(outcomes),
         gates=charts.gate_chart(outcomes),
         refusals=_refusals(outcomes, flight),
+        faults=_faults(outcomes),
         views=_views(area, outcomes, flight, settings or LocalizerSettings()) if flight else [],
         settings=settings.model_dump_json(indent=2) if settings else None,
     )
@@ -132,6 +145,16 @@ def _refusals(outcomes: Sequence[Outcome], flight: Flight | None) -> list[dict[s
             }
         )
     return rows
+
+
+def _faults(outcomes: Sequence[Outcome]) -> list[tuple[str, float, float, str]]:
+    """Each fault that was named, with the first and last time from the start, and its meaning."""
+    start_s = outcomes[0].verdict.time_s if outcomes else 0.0
+    return [
+        (fault.value, times_s[0], times_s[-1], meaning)
+        for fault, meaning in FAULT_MEANINGS.items()
+        if (times_s := [o.verdict.time_s - start_s for o in outcomes if fault in o.verdict.faults])
+    ]
 
 
 def _views(

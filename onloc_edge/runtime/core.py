@@ -87,6 +87,10 @@ class Runtime:
         self._hold.note(verdict, vehicle, observation.agl_m or observation.rel_alt_m)
         if self._predictor.jumps != jumps:
             self._announcer.event("jump", "position jumped to a better match", True, now_s)
+        for fault in verdict.faults:
+            self._announcer.event(
+                fault.value, f"fault: {fault.value.replace('_', ' ')}", True, now_s
+            )
         gnss = vehicle.gnss(verdict.time_s)
         if gnss and verdict.position:
             position, check = verdict.position, self.gnss_check

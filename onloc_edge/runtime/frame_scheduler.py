@@ -62,7 +62,7 @@ class FrameScheduler:
                 )
             return None
         self._busy_since_s = None
-        is_frozen = result.verdict.status is Status.FROZEN_CAMERA
+        is_frozen = result.verdict.status in (Status.FROZEN_CAMERA, Status.LATE_VIDEO)
         self._frozen_since_s = min(self._frozen_since_s, now_s) if is_frozen else math.inf
         if now_s - self._frozen_since_s > _REOPEN_FROZEN_S:
             self._frozen_since_s = math.inf

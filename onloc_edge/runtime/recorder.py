@@ -88,6 +88,7 @@ class Recorder:
             )
             job = result.job
             writer.add(result.frame_bgr, job.observation, truth, job.anchor, job.reset)
+            writer.add_learnt(result.verdict)
         return None
 
     def _new_flight(self) -> Path:

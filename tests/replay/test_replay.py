@@ -59,7 +59,7 @@ def test_each_gate_has_a_column_after_the_released_ones(tmp_path):
     ratios = {Gate.EVIDENCE: np.inf, Gate.SIGMA: 0.41234, Gate.RIVAL: np.nan}
     write_fixes(tmp_path / "out/fixes.csv", [outcome(0, test_ratios=ratios)])
     (row,) = rows(tmp_path)
-    names = list(row)[list(row).index("error_m") + 1 :]
+    names = list(row)[list(row).index("error_m") + 1 : list(row).index("faults")]
     assert names == [f"{gate.value}_test_ratio" for gate in Gate]
     given = {name: float(row[name]) for name in names if row[name]}
     assert given == {"evidence_test_ratio": 1000, "sigma_test_ratio": 0.412}

@@ -103,6 +103,8 @@ def test_velocity_is_checked_over_its_own_interval():
     assert result.velocity_rms_mps == pytest.approx(math.sqrt((3**2 + 4**2) / 2), abs=1e-3)
     # 3 m/s is inside 2.45 × 1.5, and 4 m/s is not.
     assert result.velocity_within_sigma_share == 0.5
+    between = score([*flight[:2], moving(2, 30, 25 / 1.5 + 2, 1.5)])
+    assert between.velocity_rms_mps == pytest.approx(math.sqrt((3**2 + 2**2) / 2), abs=1e-3)
 
 
 @pytest.mark.parametrize(

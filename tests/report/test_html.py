@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from onloc_edge.flight.folder import Flight
 from onloc_edge.geometry.attitude import rotation_from_angles
 from onloc_edge.localizer.settings import LocalizerSettings
-from onloc_edge.localizer.verdict import Gate, Match, Status
+from onloc_edge.localizer.verdict import Fault, Gate, Match, Status
 from onloc_edge.replay.replay import localize
 from onloc_edge.report.charts import draw_test_ratios, draw_track
 from onloc_edge.report.html import MEANINGS, write_report
@@ -76,6 +76,14 @@ def test_false_positions_and_the_wrong_area_are_announced(page):
     assert "False positions: 2." in shown.text
     assert "not on this map" in shown.text
     assert "alarm" not in [tag.get("class") for _, tag in page([outcome(0, (0, 0), (3, 0))]).tags]
+
+
+@pytest.mark.parametrize("fault", Fault)
+def test_each_fault_is_announced_with_its_times(page, fault):
+    named = [outcome(time_s, (0, 0), faults=(fault,)) for time_s in (12, 14)]
+    assert f"Fault: {fault.value}, between 2 s and 4 s." in " ".join(
+        page([outcome(10, (0, 0)), *named]).text.split()
+    ).replace(" ,", ",")
 
 
 def test_a_gap_that_would_land_a_copter_is_announced_first(page):

@@ -1,3 +1,4 @@
+import csv
 import errno
 import os
 import shutil
@@ -13,7 +14,7 @@ from onloc_edge.flight.truth import read_truth
 from onloc_edge.geometry.camera import Camera
 from onloc_edge.localizer.localizer import Localizer
 from onloc_edge.localizer.settings import LocalizerSettings
-from onloc_edge.localizer.verdict import Status, Verdict
+from onloc_edge.localizer.verdict import Fault, Learnt, Status, Verdict
 from onloc_edge.observation import Observation
 from onloc_edge.replay.replay import localize
 from onloc_edge.runtime.recorder import Recorder
@@ -34,6 +35,24 @@ def record(folder, count, quota_mb=100):
         recorder.add(Result(job, Verdict(time_s, Status.NO_MATCH), noise_bgr), None)
     finish(recorder)
     return recorder
+
+
+def test_what_was_learnt_is_kept_now_and_then_and_when_a_fault_begins(tmp_path):
+    recorder = Recorder(tmp_path, 100, SMALL, LocalizerSettings())
+    learnt = Learnt(0, -8, 0, 0.4, 1.2, 0.01, 0.3, 0.02)
+    for time_s, faults in [(0, ()), (0.5, ()), (1, (Fault.WRONG_TILT,)), (3, (Fault.WRONG_TILT,))]:
+        verdict = Verdict(time_s, Status.NO_MATCH, faults=faults, learnt=learnt)
+        job = Job(None, Observation(time_s, 100, 0, -45, 0))
+        recorder.add(Result(job, verdict, np.zeros((100, 100, 3), np.uint8)), None)
+    finish(recorder)
+    rows = list(csv.DictReader((tmp_path / "learnt.csv").read_text().splitlines()))
+    assert [(float(row["time_s"]), row["faults"]) for row in rows] == [
+        (0, ""),
+        (1, "wrong_tilt"),
+        (3, "wrong_tilt"),
+    ]
+    assert (float(rows[-1]["pitch_deg"]), float(rows[-1]["delay_s"])) == (-8, 0.3)
+    assert len(Flight.open(tmp_path).frames) == 4
 
 
 def finish(recorder):
