@@ -1,3 +1,4 @@
+from dataclasses import replace
 from importlib.util import find_spec
 
 import cv2
@@ -50,6 +51,25 @@ def map_file(scene, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def flight(scene, tmp_path_factory):
+    """Twelve frames, 1 s and 40 m apart, looking down along a line to the east."""
+    from onloc_edge.flight.writer import FlightWriter
+    from onloc_edge.geometry.attitude import rotation_from_angles
+    from onloc_edge.geometry.camera import Camera
+    from onloc_edge.observation import Observation
+    from onloc_edge.simulation.renderer import render
+
+    folder = tmp_path_factory.mktemp("flown") / "flight"
+    camera, rotation = Camera.from_field_of_view(160, 120, 75), rotation_from_angles(0, -90, 90)
+    writer, level = FlightWriter(folder, camera), replace(scene, heights=None)
+    for time_s, east_m in enumerate(range(-220, 221, 40)):
+        frame_bgr = render(level, camera, np.array([0, east_m, -150]), rotation)
+        truth = scene.plane.geodetic_from_ne(0, east_m)
+        writer.add(frame_bgr, Observation(time_s, 150, 0, -90, 90), truth)
+    return folder
+
+
+@pytest.fixture(scope="session")
 def write_picture():
     def write(path, bgr=None):
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -81,7 +101,7 @@ def boxes_folder(scene, write_picture, tmp_path_factory):
 def write_config(tiny_model, boxes_folder):
     def write(path, model=(), training=(), **others):
         content = {
-            "model": tiny_model | dict(model),
+            "model": ({} if "start_from" in others else tiny_model) | dict(model),
             "training": {"epochs": 4, "batch_groups": 5, "learning_rate": 1e-3} | dict(training),
             "train": [{"kind": "boxes", "folder": str(boxes_folder), "regions": ["north"]}],
             "test": [{"kind": "boxes", "folder": str(boxes_folder), "regions": ["south"]}],

@@ -42,6 +42,6 @@ def adapt(
         places = int(np.clip(world.mapped_km2 * _PLACES_PER_KM2, *_PLACES))
         groups = world.groups(places, 0, _RECTIFIED_VIEWS, seed=0)
         run = Path(scratch)
-        finished = train(config, [groups], run, cache or run / "features", Ranks())
+        finished = train(config, [groups], [], run, cache or run / "features", Ranks())
         finished.weights.replace(draft)
     return replace(finished, weights=out)

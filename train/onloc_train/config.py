@@ -1,9 +1,17 @@
 """The YAML file that `train` and `evaluate` take."""
 
+import math
 from pathlib import Path
 from typing import Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from onloc_edge.errors import InputError
 from onloc_edge.formats.yaml_file import parse_settings, read_yaml, require_version
@@ -19,7 +27,7 @@ _SPLIT_BY_REGION = {"years", "boxes", "uav-visloc"}
 _KEYS: dict[str, tuple[set[str], set[str]]] = {
     "map": ({"maps"}, {"dem", "heights"} | _RENDERING),
     "years": ({"folder"}, _RENDERING),
-    "flight": ({"folder", "maps"}, {"dem"}),
+    "flight": ({"folder", "maps"}, {"dem", "after_s", "until_s"}),
     "boxes": ({"folder"}, {"regions", "resolution_m"}),
     "university-1652": ({"folder"}, set()),
     "sues-200": ({"folder"}, set()),
@@ -54,18 +62,41 @@ class Source(Settings, coerce_numbers_to_str=True):
     # Of a base map with boxes. The default is the paper's.
     resolution_m: float = Field(default=0.5, ge=0.01, le=10.0)
     split: Literal["cross-area", "same-area"] = "cross-area"
+    # A part of a flight, by its frames' `time_s`.
+    after_s: float | None = None
+    until_s: float | None = None
+    # How often an epoch shows each place, so that a small source can hold its own.
+    repeats: int = Field(default=1, ge=1, le=1000)
 
     @model_validator(mode="after")
     def _has_the_keys_of_its_kind(self) -> "Source":
         needed, optional = _KEYS[self.kind]
-        given = self.model_fields_set - {"kind"}
+        given = self.model_fields_set - {"kind", "repeats"}
         if missing := {key for key in needed if key not in given or not getattr(self, key)}:
             raise ValueError(f"a source of kind {self.kind} needs {', '.join(sorted(missing))}")
         if unused := given - needed - optional:
             raise ValueError(f"a source of kind {self.kind} takes no {', '.join(sorted(unused))}")
         if not self.raw_views + self.rectified_views:
             raise ValueError("a source needs raw_views or rectified_views")
+        if self.span_s[0] >= self.span_s[1]:
+            raise ValueError("after_s must be less than until_s")
         return self
+
+    @property
+    def span_s(self) -> tuple[float, float]:
+        """A flight's frames are used after the first time, up to and including the second."""
+        return (
+            -math.inf if self.after_s is None else self.after_s,
+            math.inf if self.until_s is None else self.until_s,
+        )
+
+    def shares_views_with(self, other: "Source") -> bool:
+        """As `shares_ground_with`, but flights may share a map if they share no frame."""
+        if "flight" not in (self.kind, other.kind):
+            return self.shares_ground_with(other)
+        starts_s, ends_s = zip(self.span_s, other.span_s, strict=True)
+        is_one_flight = self.kind == other.kind and self.folder.resolve() == other.folder.resolve()
+        return is_one_flight and max(starts_s) < min(ends_s)
 
     def shares_ground_with(self, other: "Source") -> bool:
         """Whether both name one region. The sets that bring their own split never do."""
@@ -115,10 +146,19 @@ class TrainingSettings(Settings):
     token_learning_rate: PositiveFloat = 5e-4
     # Each rate falls in a straight line to this share of itself.
     final_rate_share: float = Field(default=0.2, ge=0.0, le=1.0)
+    # The rates rise over these first steps, while the optimiser learns the gradients' sizes.
+    warmup_steps: NonNegativeInt = 0
+    # The model is a running mean of the weights over about so many steps.
+    averaged_steps: PositiveInt = 1
+    # Each place is turned or mirrored, and each picture gets other crops, shadows and grain.
+    vary_pictures: bool = False
     weight_decay: NonNegativeFloat = 9.5e-9
     # Of the backbone; the head stays in float32. `auto` is 16 bits on a GPU and 32 on a CPU.
     precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    # The state is saved after so many steps or seconds, whichever comes first.
     checkpoint_steps: PositiveInt = 50
+    checkpoint_s: PositiveFloat = 180.0
+    validation_steps: PositiveInt = 50
     loss: LossSettings = LossSettings()
 
 
@@ -131,12 +171,16 @@ class Config(Settings):
     start_from: Path | None = None
     training: TrainingSettings = TrainingSettings()
     train: tuple[Source, ...] = ()
+    # Scored during a run, to choose its weights.
+    validation: tuple[Source, ...] = ()
     test: tuple[Source, ...] = ()
 
     @model_validator(mode="after")
     def _has_one_model(self) -> "Config":
-        if self.start_from and "model" in self.model_fields_set:
-            raise ValueError("start_from brings its own model, so leave `model` out")
+        if self.start_from and self.model.model_fields_set - {"trained_blocks"}:
+            raise ValueError(
+                "start_from brings its own model, so `model` takes only trained_blocks"
+            )
         return self
 
 
@@ -151,15 +195,30 @@ def load_config(path: Path, part: Literal["train", "test"], data: Path = Path())
     config = parse_settings(content, Config, path)
     if not getattr(config, part):
         raise InputError(path, f"lists nothing under `{part}`", "Add a source of data")
-    train, test = (tuple(each.under(data) for each in side) for side in (config.train, config.test))
-    for number, source in enumerate(test, 1):
-        if any(source.shares_ground_with(other) for other in train):
-            raise InputError(
-                path,
-                f"test source {number} is also trained on",
-                "Give `train` and `test` different maps or `regions`",
-            )
+    sides = {
+        side: tuple(each.under(data) for each in getattr(config, side))
+        for side in ("train", "validation", "test")
+    }
+    _require_apart(path, sides)
     start = config.start_from
     if start:
         start = SHIPPED if str(start).lower() == "shipped" else data / start.expanduser()
-    return config.model_copy(update={"train": train, "test": test, "start_from": start})
+    return config.model_copy(update=sides | {"start_from": start})
+
+
+def _require_apart(path: Path, sides: dict[str, tuple[Source, ...]]) -> None:
+    for side in ("validation", "test"):
+        for number, source in enumerate(sides[side], 1):
+            if any(source.shares_ground_with(other) for other in sides["train"]):
+                raise InputError(
+                    path,
+                    f"{side} source {number} is also trained on",
+                    f"Give `train` and `{side}` different maps or `regions`",
+                )
+    for number, source in enumerate(sides["test"], 1):
+        if any(source.shares_views_with(other) for other in sides["validation"]):
+            raise InputError(
+                path,
+                f"test source {number} is also used for validation",
+                "Give them different maps or `regions`, or split a flight by until_s and after_s",
+            )

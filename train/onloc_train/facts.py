@@ -26,4 +26,5 @@ def training_config(path: Path) -> Facts:
     config = load_config(path, "train" if read_yaml(path).get("train") else "test")
     yield "kind", "training config"
     yield "sources", f"{len(config.train)} to train on, {len(config.test)} to test on"
-    yield from flattened(config.model_dump(mode="json", exclude={"train", "test"}))
+    yield "validation sources", str(len(config.validation))
+    yield from flattened(config.model_dump(mode="json", exclude={"train", "validation", "test"}))

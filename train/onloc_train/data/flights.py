@@ -1,5 +1,6 @@
 """Views from a flight folder, placed on a map by the flight's truth, attitude and height."""
 
+import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -28,6 +29,7 @@ from onloc_train.data.pictures import (
     iou,
 )
 from onloc_train.data.rasters import SharedMosaic
+from onloc_train.data.styles import restyled
 from onloc_train.data.views import window_rays
 
 # The steepest of the paper's views is 85°; past this the axis meets no ground worth naming.
@@ -39,9 +41,19 @@ _TERRAIN_STEPS = 4
 
 
 class FlownViews:
-    """The frames that have a truth, a full attitude and ground in view."""
+    """The frames that have a truth, a full attitude and ground in view.
 
-    def __init__(self, folder: Path, maps: Sequence[Path], dem: Path | None) -> None:
+    Only those after the first time of `span_s`, and up to its second, are used.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        maps: Sequence[Path],
+        dem: Path | None,
+        span_s: tuple[float, float] = (-math.inf, math.inf),
+    ) -> None:
+        self._span_s = span_s
         self._flight, self._map = Flight.open(folder), SharedMosaic(maps)
         self._terrain: Terrain | None = None
         if dem:
@@ -52,7 +64,7 @@ class FlownViews:
                 folder,
                 f"has no frame with a position in {TRUTH_FILE}, a yaw, a height of"
                 f" {_MIN_HEIGHT_M:.0f} m or more and ground in view",
-                "Use a flight that logged its position and its camera's heading",
+                "Use a flight, or a part of one, that logged its position and its camera's heading",
             )
 
     def survey(self) -> Survey:
@@ -71,7 +83,8 @@ class FlownViews:
             if self._map.read(shown.grid(2))[1].all():
                 views = [self._rectified(record, window)]
                 views += [self._raw(record)] if iou([shown], [aimed]).item() > MIN_IOU else []
-                groups.append(Group(shown, [self._map.basemap.crop(shown)], views))
+                crop = self._map.basemap.crop(shown)
+                groups.append(Group(shown, [crop, restyled(crop, record.image)], views))
         return groups
 
     def _usable_frames(self) -> Iterator[tuple[FrameRecord, GroundWindow, Footprint, Footprint]]:
@@ -79,6 +92,8 @@ class FlownViews:
         truth, plane = truth_at_exposure(self._flight), self._map.plane
         for record in self._flight.frames:
             seen = record.observation
+            if not self._span_s[0] < seen.time_s <= self._span_s[1]:
+                continue
             if record.image not in truth or seen.yaw_deg is None:
                 continue
             if not (seen.pitch_deg <= -_MIN_AXIS_DEPRESSION_DEG and np.isfinite(seen.roll_deg)):

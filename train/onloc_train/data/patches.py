@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -86,6 +86,7 @@ class Survey:
     name: str
     basemap: Basemap
     views: Sequence[Located]
+    is_rendered: bool = False
 
     def groups(self) -> list[Group]:
         """A group for each footprint: its crop, and all the views of it."""
@@ -106,7 +107,10 @@ def patch_protocol(surveys: Sequence[Survey]) -> list[TestSet]:
     for survey in surveys:
         for view in survey.views:
             queries[survey.name, view.picture.kind].append(view)
-    return [
-        TestSet.of_answerable(f"{name}, {kind.value}", views, gallery, overlapping(views, gallery))
-        for (name, kind), views in queries.items()
-    ]
+    rendered = {survey.name for survey in surveys if survey.is_rendered}
+    sets = []
+    for (name, kind), views in queries.items():
+        positives = overlapping(views, gallery)
+        test_set = TestSet.of_answerable(f"{name}, {kind.value}", views, gallery, positives)
+        sets.append(replace(test_set, is_rendered=name in rendered))
+    return sets

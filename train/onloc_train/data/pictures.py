@@ -140,6 +140,7 @@ class TestSet:
     positives: Sequence[np.ndarray]
     step_ap: bool = False
     sdm_per_m: tuple[float, float] | None = None
+    is_rendered: bool = False
 
     @classmethod
     def of_answerable(

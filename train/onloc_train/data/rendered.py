@@ -122,7 +122,7 @@ class World:
             for kind, views in ((Kind.RAW, raw_views), (Kind.RECTIFIED, rectified_views))
             for view in range(views)
         ]
-        return Survey("renders", self.basemap(), views)
+        return Survey("renders", self.basemap(), views, is_rendered=True)
 
     def _view(
         self, place: Footprint, kind: Kind, seed: tuple[int, int, int], mapped: int, offset_m: float

@@ -27,7 +27,7 @@ def _surveys(source: Source) -> list[Survey]:
     if source.kind in ("map", "years"):
         return [_world(source).survey(*counts, _TEST_VIEWS_SEED)]
     if source.kind == "flight":
-        return [FlownViews(source.folder, source.maps, source.dem).survey()]
+        return [FlownViews(source.folder, source.maps, source.dem, source.span_s).survey()]
     if source.kind == "boxes":
         return boxes.surveys(source.folder, source.regions, source.resolution_m)
     return visloc.surveys(source.folder, source.regions)
@@ -39,7 +39,7 @@ def training_groups(source: Source) -> list[Group]:
     if source.kind in ("map", "years"):
         groups = _world(source).groups(*counts, _TRAINING_VIEWS_SEED)
     elif source.kind == "flight":
-        groups = FlownViews(source.folder, source.maps, source.dem).groups()
+        groups = FlownViews(source.folder, source.maps, source.dem, source.span_s).groups()
     elif source.kind == "gta-uav":
         groups = gta.groups(source.folder, source.split)
     elif source.kind in _LABELLED:
@@ -52,7 +52,7 @@ def training_groups(source: Source) -> list[Group]:
             "has no place with both a view and a map picture",
             "Check that the views and the maps show the same ground",
         )
-    return groups
+    return groups * source.repeats
 
 
 def test_sets(sources: Sequence[Source]) -> list[TestSet]:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from onloc_train.config import TrainingSettings
+from onloc_train.data.changes import varied
 from onloc_train.data.pictures import Group, Kind, Picture, iou
 
 # Telling one region from another is easy and teaches nothing, so a batch draws on few sources.
@@ -52,13 +53,15 @@ class Schedule:
         epoch, number = divmod(step, self.steps_per_epoch)
         groups = self._order(epoch)[number * self._size :][: self._size]
         rng = np.random.default_rng([self._settings.seed, epoch, 1 + number])
-        pictures, group_of = [], []
+        pictures: list[Picture] = []
+        group_of = []
         for index, group in enumerate(groups):
             views = rng.permutation(len(group.views))[: self._settings.views_per_group]
-            pictures += [
+            shown = [
                 group.maps[int(rng.integers(len(group.maps)))],
                 *(group.views[v] for v in views),
             ]
+            pictures += varied(shown, rng) if self._settings.vary_pictures else shown
             group_of += [index] * (1 + len(views))
         places = [group.place for group in groups]
         return Batch(pictures, torch.tensor(group_of), torch.from_numpy(iou(places, places) > 0))

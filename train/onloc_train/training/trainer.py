@@ -85,7 +85,8 @@ class Trainer:
             self._backbone = start.backbone().to(self._device)
             self.inputs = Images(start.settings.input_px)
         else:
-            self.inputs = Features.of(start, cache)
+            # A varied picture never comes again.
+            self.inputs = Features.of(start, None if settings.vary_pictures else cache)
         modules = [self._head, self._backbone] if self._backbone else [self._head]
         self._parameters = [p for each in modules for p in each.parameters() if p.requires_grad]
         ranks.copy_from_first([*self._head.state_dict().values()])
@@ -97,6 +98,8 @@ class Trainer:
         self._type = _backbone_type(settings.precision, self._device)
         self._scaler = torch.amp.GradScaler(self._device.type, enabled=self._type is torch.float16)
         self.curves: list[list[float]] = []
+        is_averaged = settings.averaged_steps > 1
+        self._means = [p.detach().clone() for p in self._parameters] if is_averaged else []
         if saved := start.part("training"):
             self._restore(saved)
 
@@ -106,9 +109,10 @@ class Trainer:
         seeds = np.random.SeedSequence([settings.seed, done, self._ranks.rank])
         torch.manual_seed(int(seeds.generate_state(1)[0]))
         fallen = (1 - settings.final_rate_share) * done / steps
+        risen = min(1.0, (done + 1) / (settings.warmup_steps + 1))
         rates = settings.learning_rate, settings.token_learning_rate
         for group, rate in zip(self._optimiser.param_groups, rates, strict=True):
-            group["lr"] = rate * (1 - fallen)
+            group["lr"] = rate * risen * (1 - fallen)
 
         values, ground_ne_m, readable = self._load_share(batch.pictures)
         *outputs, ground_ne_m, readable = (
@@ -126,10 +130,22 @@ class Trainer:
         self._ranks.sum_gradients(self._parameters)
         self._scaler.step(self._optimiser)
         self._scaler.update()
+        for mean, parameter in zip(self._means, self._parameters, strict=False):
+            mean.lerp_(parameter.detach(), 1 / settings.averaged_steps)
         self.curves.append([terms[name].item() for name in CURVES])
 
     def weights(self) -> Checkpoint:
-        """The model as it is now."""
+        """The model to use: the running mean of the weights, where one is kept."""
+        self._swap_means()
+        weights = self._present_weights()
+        self._swap_means()
+        return weights
+
+    def _swap_means(self) -> None:
+        for mean, parameter in zip(self._means, self._parameters, strict=False):
+            mean.data, parameter.data = parameter.data, mean.data
+
+    def _present_weights(self) -> Checkpoint:
         now = Checkpoint.of(self._start.settings, self._head, self._backbone)
         # Blocks that an earlier run trained stay, though this run may have frozen them.
         kept = {f"backbone.{name}": value for name, value in self._start.part("backbone").items()}
@@ -137,8 +153,9 @@ class Trainer:
 
     def state(self) -> Checkpoint:
         """The model with all that is needed to carry on exactly."""
-        weights = self.weights()
+        weights = self._present_weights()
         tensors = weights.tensors | {"training.curves": torch.tensor(self.curves)}
+        tensors |= {f"training.mean.{index}": mean.cpu() for index, mean in enumerate(self._means)}
         for index, moments in self._optimiser.state_dict()["state"].items():
             tensors |= {f"training.{index}.{name}": value.cpu() for name, value in moments.items()}
         return replace(
@@ -158,6 +175,8 @@ class Trainer:
 
     def _restore(self, saved: dict[str, Tensor]) -> None:
         self.curves = saved.pop("curves").tolist()
+        for number, mean in enumerate(self._means):
+            mean.copy_(saved.pop(f"mean.{number}"))
         state = self._optimiser.state_dict()
         for key, value in saved.items():
             index, name = key.split(".")
