@@ -12,7 +12,7 @@ CheckpointOption = Annotated[
     typer.Option(help="Weights from `train` or `adapt`.", show_default="the shipped weights"),
 ]
 ConfigArgument = Annotated[
-    Path, typer.Argument(help="A YAML file, or a built-in config: `small` or `paper`.")
+    Path, typer.Argument(help="A YAML file, or a built-in config: `small`, `backbone` or `paper`.")
 ]
 DataOption = Annotated[Path, typer.Option(help="Where the config's relative paths start.")]
 _CACHE_HELP = "A folder that keeps a frozen backbone's features between runs."
@@ -62,15 +62,22 @@ def adapt(
     out: Annotated[Path, typer.Option(help="The weights to write.")] = Path("adapted.safetensors"),
     dem: Annotated[Path | None, typer.Option(help="The ground's elevation.")] = None,
     checkpoint: CheckpointOption = None,
+    year: Annotated[
+        list[Path] | None, typer.Option(help="A map of the same area at another date. Repeatable.")
+    ] = None,
+    flight: Annotated[
+        list[Path] | None,
+        typer.Option(help="A flight folder over the area, with GNSS and yaw. Repeatable."),
+    ] = None,
 ) -> None:
-    """Tune the model to one area, on views rendered from its map.
+    """Tune the model to one area, from its map, its other years and your own flights.
 
-    Then `export --checkpoint` the result, and build the area with that model. It can do worse on
-    real frames than the shipped model, so replay a real flight with both.
+    A part of the data is held back, and weights are written only if they do better on it. Then
+    `export --checkpoint` the result, and build the area with that model.
     """
     from onloc_train.adapt import adapt as tune
 
-    typer.echo(tune(maps, out, dem, checkpoint))
+    typer.echo(tune(maps, out, dem, checkpoint, year or (), flight or ()))
 
 
 @commands.command()

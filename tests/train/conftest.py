@@ -52,7 +52,7 @@ def map_file(scene, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def flight(scene, tmp_path_factory):
-    """Twelve frames, 1 s and 40 m apart, looking down along a line to the east."""
+    """45 frames, 1 s and 10 m apart, looking down along a line to the east."""
     from onloc_edge.flight.writer import FlightWriter
     from onloc_edge.geometry.attitude import rotation_from_angles
     from onloc_edge.geometry.camera import Camera
@@ -62,7 +62,7 @@ def flight(scene, tmp_path_factory):
     folder = tmp_path_factory.mktemp("flown") / "flight"
     camera, rotation = Camera.from_field_of_view(160, 120, 75), rotation_from_angles(0, -90, 90)
     writer, level = FlightWriter(folder, camera), replace(scene, heights=None)
-    for time_s, east_m in enumerate(range(-220, 221, 40)):
+    for time_s, east_m in enumerate(range(-220, 221, 10)):
         frame_bgr = render(level, camera, np.array([0, east_m, -150]), rotation)
         truth = scene.plane.geodetic_from_ne(0, east_m)
         writer.add(frame_bgr, Observation(time_s, 150, 0, -90, 90), truth)

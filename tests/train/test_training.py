@@ -134,15 +134,6 @@ def test_evaluate_writes_the_table_and_the_papers_plots(onloc, trained, tmp_path
     assert drawn == {"similarity", "embedding", "angles", "weights"}
 
 
-def test_adapt_tunes_a_model_and_leaves_only_its_file(onloc, trained, map_file, tmp_path):
-    out = tmp_path / "adapted.safetensors"
-    onloc("adapt", map_file, "--checkpoint", trained / "model.safetensors", "--out", out)
-    before, after = weights(trained), Checkpoint.read(out).tensors
-    assert list(tmp_path.iterdir()) == [out]
-    assert after.keys() == before.keys()
-    assert 0 < (after["head.compact.weight"] - before["head.compact.weight"]).abs().max() < 0.01
-
-
 def test_places_that_all_overlap_are_refused(onloc, write_config, boxes_folder, tmp_path):
     source = {"kind": "boxes", "folder": str(boxes_folder), "regions": ["north"]}
     (tmp_path / "data").mkdir()

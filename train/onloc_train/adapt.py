@@ -1,28 +1,63 @@
-"""`adapt`: tune a model to one mission area, from its map alone."""
+"""`adapt`: tune a model to one mission area, and keep it only if it does better there."""
 
+import math
 import tempfile
 from collections.abc import Sequence
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-
-import numpy as np
 
 from onloc_edge.atomic import atomic_file
 from onloc_edge.errors import InputError
 from onloc_train.config import Config, TrainingSettings
-from onloc_train.data.rendered import World
+from onloc_train.data.mission import Split, split_mission
+from onloc_train.evaluation.validation import Result, best
+from onloc_train.features import describe_skipped
 from onloc_train.model.checkpoint import Checkpoint
-from onloc_train.model.settings import SHIPPED
+from onloc_train.model.settings import SHIPPED, ModelSettings
+from onloc_train.training.batches import Schedule
 from onloc_train.training.ranks import Ranks
-from onloc_train.training.run import Finished, train
+from onloc_train.training.run import train
 
-# Places 140 m apart cover the ground twice, until there are too many for a few minutes.
-_PLACES_PER_KM2 = 50
-_PLACES = (16, 600)
-# The aircraft embeds only rectified views.
-_RECTIFIED_VIEWS = 3
-# Short and gentle: renders share the map's date, and a long run would learn to rely on that.
-_SETTINGS = TrainingSettings(epochs=8, learning_rate=1e-4, batch_groups=24)
+# Short and gentle, since one area's few places are soon learnt by heart.
+_SETTINGS = TrainingSettings(
+    epochs=1, learning_rate=1e-4, batch_groups=24, warmup_steps=2, vary_pictures=True
+)
+# The more steps are tried, the likelier that one wins by chance.
+_CHECKS = 3
+# In points of the held-back figures' mean. Less is a frame or two, and not worth a new area.
+_MIN_GAIN = 1.0
+
+
+class _NoBetterError(Exception):
+    """Leaves `atomic_file` without writing."""
+
+
+@dataclass(frozen=True)
+class Adapted:
+    """The held-back figures before and after. `weights` is None where nothing was written."""
+
+    weights: Path | None
+    views: int
+    is_rendered: bool
+    before: Result
+    after: Result
+    skipped: set[str]
+
+    def __str__(self) -> str:
+        figures = ", ".join(
+            f"{name} {value:.1f} to {self.after.figures[name]:.1f}"
+            for name, value in self.before.figures.items()
+        )
+        kind = "rendered views" if self.is_rendered else "frames"
+        lines = [f"On {self.views} {kind} held back: {figures}.", describe_skipped(self.skipped)]
+        if not self.weights:
+            lines.append("That is not clearly better, so nothing was written. Keep your model.")
+        elif self.is_rendered:
+            lines.append(f"Wrote {self.weights}. Only --flight can show that real frames gain too.")
+        else:
+            lines.append(f"Wrote {self.weights}.")
+        return "\n".join(filter(None, lines))
 
 
 def adapt(
@@ -30,18 +65,47 @@ def adapt(
     out: Path,
     dem: Path | None = None,
     checkpoint: Path | None = None,
-    cache: Path | None = None,
-) -> Finished:
-    """Write weights tuned on views rendered from the map. `cache` keeps features for a rerun."""
+    years: Sequence[Path] = (),
+    flights: Sequence[Path] = (),
+) -> Adapted:
+    """Learn from the map, from `years` (the same ground at other dates) and from flight folders."""
     if out.suffix.lower() != ".safetensors":
         raise InputError(out, "does not end in .safetensors", "Name it like area.safetensors")
-    config = Config(start_from=checkpoint or SHIPPED, training=_SETTINGS)
-    Checkpoint.read(config.start_from)
-    with atomic_file(out) as draft, tempfile.TemporaryDirectory(dir=draft.parent) as scratch:
-        world = World.of_maps(maps, dem)
-        places = int(np.clip(world.mapped_km2 * _PLACES_PER_KM2, *_PLACES))
-        groups = world.groups(places, 0, _RECTIFIED_VIEWS, seed=0)
-        run = Path(scratch)
-        finished = train(config, [groups], [], run, cache or run / "features", Ranks())
+    start = checkpoint or SHIPPED
+    Checkpoint.read(start)
+    with (
+        suppress(_NoBetterError),
+        atomic_file(out) as draft,
+        tempfile.TemporaryDirectory(dir=draft.parent) as scratch,
+    ):
+        split, run = split_mission(maps, dem, years, flights), Path(scratch)
+        held_back, config = split.held_back, _config(start, split)
+        finished = train(config, split.sources, [held_back], run, run / "features", Ranks())
+        checks = finished.checks[0], best(finished.checks)
+        before, after = (check.results[held_back.name] for check in checks)
+        is_better = is_clearly_better(after, before)
+        adapted = Adapted(
+            out if is_better else None,
+            len(held_back.queries),
+            held_back.is_rendered,
+            before,
+            after,
+            finished.skipped,
+        )
+        if not is_better:
+            raise _NoBetterError
         finished.weights.replace(draft)
-    return replace(finished, weights=out)
+    return adapted
+
+
+def is_clearly_better(after: Result, before: Result) -> bool:
+    """Whether the figures' mean has risen by enough, and none of them has fallen."""
+    is_level = all(after.figures[name] >= value for name, value in before.figures.items())
+    return is_level and after.merit >= before.merit + _MIN_GAIN
+
+
+def _config(start: Path, split: Split) -> Config:
+    """Only the head learns, which takes half the time and a fraction of the memory."""
+    steps = Schedule(split.sources, _SETTINGS).steps
+    training = _SETTINGS.model_copy(update={"validation_steps": math.ceil(steps / _CHECKS)})
+    return Config(start_from=start, model=ModelSettings(trained_blocks=0), training=training)

@@ -70,20 +70,28 @@ class Features(Images):
     """Gives a backbone's float16 features in place of images, computing each only once.
 
     `backbone` stands in for the pretrained one, which is otherwise loaded on the first miss.
-    Without a `cache` folder nothing is kept.
+    Without a `cache` folder nothing is kept. `variant` sets a trained backbone's features apart.
     """
 
     def __init__(
-        self, settings: ModelSettings, cache: Path | None, backbone: Backbone | None = None
+        self,
+        settings: ModelSettings,
+        cache: Path | None,
+        backbone: Backbone | None = None,
+        variant: str = "",
     ) -> None:
         super().__init__(settings.input_px)
         self._settings, self._cache, self._backbone = settings, cache, backbone
+        self._variant = variant
 
     @classmethod
     def of(cls, checkpoint: Checkpoint, cache: Path | None) -> "Features":
-        """The features that a checkpoint's head takes. Those of trained blocks are not kept."""
-        if checkpoint.part("backbone"):
-            return cls(checkpoint.settings, None, checkpoint.backbone().to(best_device()))
+        """The features that a checkpoint's head takes."""
+        if blocks := checkpoint.part("backbone"):
+            backbone = checkpoint.backbone().to(best_device())
+            return cls(
+                checkpoint.settings, cache, backbone, hashlib.sha256(save(blocks)).hexdigest()
+            )
         return cls(checkpoint.settings, cache)
 
     def load(self, pictures: Sequence[Picture]) -> list[Sample | None]:
@@ -134,7 +142,7 @@ class Features(Images):
             return None
         model = self._settings
         key = (_CACHE_VERSION, model.backbone, model.input_px, model.read_blocks, picture.key)
-        name = hashlib.sha256(repr(key).encode()).hexdigest()
+        name = hashlib.sha256((repr(key) + self._variant).encode()).hexdigest()
         return self._cache / name[:2] / f"{name[2:32]}.safetensors"
 
 

@@ -5,6 +5,7 @@ place, so a model that learns for long comes to match those, and no real frame s
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -106,17 +107,25 @@ def turned(shot: Shot, kind: Kind, quarters: int, is_mirrored: bool) -> Shot:
     return Shot(move(shot.bgr), ground_ne_m)
 
 
+def redated(picture: Picture, seed: int) -> Picture:
+    """The picture on another day, which follows from `seed`."""
+
+    def shoot(side_px: int) -> Shot:
+        shot = picture.shoot(side_px)
+        bgr = cv2.resize(shot.bgr, (side_px, side_px), interpolation=cv2.INTER_AREA)
+        return replace(shot, bgr=on_another_day(bgr, picture.kind, np.random.default_rng(seed)))
+
+    return Picture(f"{picture.key} day {seed}", picture.kind, shoot)
+
+
 def varied(pictures: Sequence[Picture], rng: np.random.Generator) -> list[Picture]:
     """One place's pictures, all turned alike, and each on a day of its own."""
     quarters, is_mirrored = int(rng.integers(4)), bool(rng.integers(2))
 
-    def vary(picture: Picture, seed: int) -> Picture:
+    def turn(picture: Picture) -> Picture:
         def shoot(side_px: int) -> Shot:
-            shot = picture.shoot(side_px)
-            bgr = cv2.resize(shot.bgr, (side_px, side_px), interpolation=cv2.INTER_AREA)
-            bgr = on_another_day(bgr, picture.kind, np.random.default_rng(seed))
-            return turned(Shot(bgr, shot.ground_ne_m), picture.kind, quarters, is_mirrored)
+            return turned(picture.shoot(side_px), picture.kind, quarters, is_mirrored)
 
-        return Picture(f"{picture.key} varied {quarters} {is_mirrored} {seed}", picture.kind, shoot)
+        return Picture(f"{picture.key} turned {quarters} {is_mirrored}", picture.kind, shoot)
 
-    return [vary(picture, int(rng.integers(2**63))) for picture in pictures]
+    return [turn(redated(picture, int(rng.integers(2**63)))) for picture in pictures]

@@ -68,6 +68,19 @@ class World:
         key = file_key(*(path for paths in series for path in paths))
         return cls(str(folder.resolve()), key, _patchworks(series))
 
+    def with_years(self, maps: Sequence[Path]) -> "World":
+        """This world and each of `maps`, which shows its ground at another date."""
+        first, scenes = self.scenes[0], list(self.scenes)
+        for path in maps:
+            with Mosaic.open([path], first.plane) as mosaic:
+                year = Scene.from_imagery(mosaic, first.grid)
+            if year.valid is not None and not year.valid.any():
+                raise InputError(
+                    path, "shows none of the map's ground", "Name a map of the same area"
+                )
+            scenes.append(replace(first, ortho_bgr=year.ortho_bgr, valid=year.valid))
+        return World(self.name, self.key + file_key(*maps), scenes) if maps else self
+
     @property
     def mapped_km2(self) -> float:
         """The area that has imagery."""
@@ -80,7 +93,7 @@ class World:
         return Basemap(self.name, f"{self.key} {scene}", self.scenes[scene])
 
     def places(self, count: int, seed: int) -> list[Footprint]:
-        """Evenly spread and well mapped. A larger count starts with the same places."""
+        """Evenly spread, and mapped in every year. A larger count starts with the same places."""
         scene = self.scenes[0]
         spare_m = np.array([scene.grid.rows, scene.grid.cols]) * scene.grid.resolution_m
         spare_m -= PATCH_SIDE_M
@@ -88,7 +101,8 @@ class World:
         for share in qmc.Halton(2, seed=seed).random(count * _DRAWS_PER_PLACE):
             north_m, east_m = scene.grid.centre_ne_m + (share - 0.5) * spare_m
             place = Footprint(self.name, round(north_m), round(east_m))
-            if spare_m.min() > 0 and scene.read(place.grid(8))[1].mean() >= _MIN_MAPPED_SHARE:
+            mapped = (each.read(place.grid(8))[1].mean() for each in self.scenes)
+            if spare_m.min() > 0 and min(mapped) >= _MIN_MAPPED_SHARE:
                 places.append(place)
             if len(places) == count:
                 return places

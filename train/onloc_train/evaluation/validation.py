@@ -70,7 +70,7 @@ class _Embedded(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Validation:
-    """`cache` keeps the features of a backbone that was never trained."""
+    """`cache` keeps the features of a backbone that is not learning."""
 
     sets: Sequence[TestSet]
     cache: Path | None = None
@@ -78,7 +78,8 @@ class Validation:
     @torch.no_grad()
     def check(self, weights: Checkpoint, step: int) -> Check:
         """Score both of the outputs that the aircraft uses."""
-        features, head = Features.of(weights, self.cache), weights.head()
+        cache = None if weights.settings.trained_blocks else self.cache
+        features, head = Features.of(weights, cache), weights.head()
         galleries: dict[int, _Embedded] = {}
         results = {}
         for each in self.sets:

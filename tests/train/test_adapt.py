@@ -1,0 +1,132 @@
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from onloc_edge.errors import InputError
+from onloc_edge.geometry.plane import LocalPlane
+from onloc_edge.simulation.geotiff import write_map
+from onloc_train import adapt
+from onloc_train.data.mission import split_mission
+from onloc_train.data.pictures import Kind
+from onloc_train.evaluation.validation import Result
+from onloc_train.features import Features
+from onloc_train.model.checkpoint import Checkpoint
+
+pytestmark = pytest.mark.desktop
+
+
+def least_gap_m(groups, views):
+    return min(
+        np.hypot(g.place.north_m - v.footprint.north_m, g.place.east_m - v.footprint.east_m)
+        for g in groups
+        for v in views
+    )
+
+
+def learn_at(monkeypatch, rate):
+    rates = {"learning_rate": rate, "token_learning_rate": rate}
+    monkeypatch.setattr(adapt, "_SETTINGS", adapt._SETTINGS.model_copy(update=rates))
+
+
+def test_with_a_flight_its_frames_of_other_ground_are_held_back(map_file, flight):
+    split = split_mission([map_file], None, [], [flight])
+    _, frames = split.sources
+    assert not split.held_back.is_rendered
+    assert len(split.held_back.queries) == 14
+    assert {view.picture.kind for view in split.held_back.queries} == {Kind.RECTIFIED}
+    assert 150 <= least_gap_m(frames, split.held_back.queries) < 165
+
+
+def test_with_another_year_the_held_back_views_show_that_year(scene, map_file, tmp_path):
+    write_map(replace(scene, ortho_bgr=np.full_like(scene.ortho_bgr, 30)), tmp_path / "night.tif")
+    split = split_mission([map_file], None, [tmp_path / "night.tif"], [])
+    held_back = split.held_back
+    assert held_back.is_rendered
+    assert least_gap_m(split.sources[0], held_back.queries) >= 150
+    views, patches = (
+        np.median([each.picture.shoot(56).bgr[28, 28].mean() for each in located[:9]])
+        for located in (held_back.queries, held_back.gallery)
+    )
+    assert views < patches / 2
+
+
+def test_data_that_cannot_be_split_is_refused(scene, map_file, flight, tmp_path):
+    write_map(replace(scene, plane=LocalPlane(10, 10)), tmp_path / "elsewhere.tif")
+    with pytest.raises(InputError, match="none of the map's ground"):
+        split_mission([map_file], None, [tmp_path / "elsewhere.tif"], [])
+    write_map(scene.cropped(0, 0, 300), tmp_path / "small.tif")
+    with pytest.raises(InputError, match="too small to hold a part"):
+        split_mission([tmp_path / "small.tif"], None, [], [])
+    table = shutil.copytree(flight, tmp_path / "short") / "truth.csv"
+    table.write_text("".join(table.read_text().splitlines(keepends=True)[:10]))
+    with pytest.raises(InputError, match="too few frames"):
+        split_mission([map_file], None, [], [table.parent])
+
+
+@pytest.mark.parametrize(
+    ("recall", "precision", "is_better"), [(80, 53, True), (80, 51, False), (79, 70, False)]
+)
+def test_better_means_a_clear_gain_and_no_loss(recall, precision, is_better):
+    before, after = (
+        Result(figures={"R@1": r, "AP": p}, is_guarded=True)
+        for r, p in ((80, 50), (recall, precision))
+    )
+    assert adapt.is_clearly_better(after, before) == is_better
+
+
+def test_a_model_that_learns_nothing_replaces_no_file(
+    onloc, trained, map_file, tmp_path, monkeypatch
+):
+    learn_at(monkeypatch, 1e-12)
+    out = tmp_path / "adapted.safetensors"
+    out.write_text("an earlier model")
+    printed = onloc("adapt", map_file, "--checkpoint", trained / "model.safetensors", "--out", out)
+    assert "rendered views held back" in printed
+    assert "nothing was written" in printed
+    assert list(tmp_path.iterdir()) == [out]
+    assert out.read_text() == "an earlier model"
+
+
+@pytest.fixture(scope="module")
+def with_blocks(trained):
+    """The frozen model, as if its last block had been trained."""
+    frozen = Checkpoint.read(trained / "model.safetensors")
+    frozen = replace(frozen, settings=frozen.settings.model_copy(update={"trained_blocks": 1}))
+    return Checkpoint.of(frozen.settings, frozen.head(), frozen.backbone())
+
+
+def test_a_better_model_is_written_and_keeps_its_blocks(
+    onloc, with_blocks, map_file, flight, tmp_path, monkeypatch
+):
+    learn_at(monkeypatch, 3e-3)
+    start, out = tmp_path / "start.safetensors", tmp_path / "new/adapted.safetensors"
+    # It tells no two pictures apart, so whatever it learns is a gain.
+    blind = {
+        n: 0 * with_blocks.tensors[n] for n in ("head.compact.weight", "head.tokens.second.weight")
+    }
+    blind["head.tokens.second.bias"] = 1 + with_blocks.tensors["head.tokens.second.bias"]
+    replace(with_blocks, tensors=with_blocks.tensors | blind).write(start)
+    printed = onloc("adapt", map_file, "--flight", flight, "--checkpoint", start, "--out", out)
+    assert "On 14 frames held back" in printed
+    assert list(out.parent.iterdir()) == [out], printed
+    after = Checkpoint.read(out)
+    torch.testing.assert_close(after.part("backbone"), with_blocks.part("backbone"), rtol=0, atol=0)
+    assert after.tensors["head.compact.weight"].any()
+
+
+def test_backbones_that_differ_share_no_cached_features(with_blocks, map_file, tmp_path):
+    picture = split_mission([map_file], None, [], []).held_back.gallery[0].picture
+    doubled = {
+        f"backbone.{name}": 2 * value for name, value in with_blocks.part("backbone").items()
+    }
+    other = replace(with_blocks, tensors=with_blocks.tensors | doubled)
+    first, second, again = (
+        Features.of(each, tmp_path).load([picture])[0].values
+        for each in (with_blocks, other, with_blocks)
+    )
+    assert first.equal(again)
+    assert not first.equal(second)
+    assert len(list(tmp_path.rglob("*.safetensors"))) == 2
