@@ -119,8 +119,8 @@ class Localizer:
         if time_s - self._matched_s >= _MATCH_INTERVAL_S or tracked.motion is None:
             self._map_refusal = self._match(tracked, frame_bgr, ratios)
         if self._aspect.is_wrong:
-            if self._tracker.is_reshaped:
-                # The squeeze may have ended, and all that was learnt through it is wrong.
+            # All that was learnt through a squeeze is wrong, also when it ends.
+            if self._aspect.take_verdict() or self._tracker.is_reshaped:
                 self._start_tracking()
             return self._refusal(time_s, Status.WRONG_LENS, ratios)
         if ratios[Gate.DELAY] > 1:

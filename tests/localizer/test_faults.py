@@ -103,7 +103,7 @@ def test_a_dropped_picture_that_is_filled_with_a_copy_is_no_lag(under_way, cruis
 
 
 def test_a_picture_that_was_always_squeezed_is_refused_until_it_is_whole(localizer_on, cruise):
-    shots = with_fault(cruise, injected.scaled(1, 0.75), first=0, end=6)[:10]
+    shots = with_fault(cruise, injected.scaled(1, 0.75), first=0, end=6)[:12]
     verdicts = locate(localizer_on(), shots)
     assert not any(each.position for each in verdicts[:6])
     assert verdicts[5].status is Status.WRONG_LENS

@@ -238,7 +238,8 @@ class Estimator:
         placing.lay_on(self.state, None)
 
     def _monitor(self) -> None:
-        self.suspected_ne_m2 = faults.monitor(self.state, self.reading.time_s - self._first_s)
+        age_s = self.reading.time_s - self._first_s
+        self.suspected_ne_m2 = faults.monitor(self.state, age_s, self.pose.height_m)
 
     def _see_lens(self, lens: Lens) -> None:
         """Take what odometry has learnt of the focal scale, and shed the distortion it took."""

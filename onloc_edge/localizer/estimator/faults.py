@@ -30,6 +30,8 @@ _ONSET_S, _DRIFTS = 3.0, 6
 _STANDING_EVIDENCE, _DRIFT_EVIDENCE = 4.0, 9.0
 # Near nadir the focal length hardly moves the position, and a barometer's errors pass for it.
 _NADIR_DEG, _NADIR_FOCAL_EVIDENCE = 20.0, 15.0
+# Lower, rotor wash upsets the barometer and grass upsets odometry, so neither can judge a sensor.
+_MIN_JUDGING_HEIGHT_M = 10.0
 # A fault that is e to this times less likely than the best still cannot be ruled out.
 _RIVAL_EVIDENCE = 3.0
 # From this far short of admission, the move that a fault would make grows to this many sigmas.
@@ -63,8 +65,11 @@ def drift(
     state.signatures = signatures.with_errors(errors)
 
 
-def monitor(state: State, age_s: float) -> np.ndarray:
+def monitor(state: State, age_s: float, height_m: float) -> np.ndarray:
     """Admit the faults that the innovations show. The rest add this (2, 2) position covariance."""
+    if height_m < _MIN_JUDGING_HEIGHT_M:
+        state.signatures = state.signatures.without_evidence()
+        return np.zeros((2, 2))
     # A drift's sigma is that of all it has added, so it is spread over the slot's usual age.
     spans_s = np.append(1.0, np.minimum(_ONSET_S * 2.0 ** np.arange(_DRIFTS), age_s + _ONSET_S))
     sigmas = np.vstack([_SIGMAS / span_s for span_s in spans_s])

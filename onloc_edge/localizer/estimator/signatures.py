@@ -30,6 +30,10 @@ class Signatures:
         """After the state or the faults have moved on."""
         return replace(self, errors=errors)
 
+    def without_evidence(self) -> "Signatures":
+        """With the innovations so far set aside."""
+        return Signatures.of(self.errors)
+
     def restarted(self, columns: slice) -> "Signatures":
         """With some faults beginning only now."""
         kept = np.ones(len(self.scores))

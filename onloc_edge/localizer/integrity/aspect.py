@@ -1,5 +1,6 @@
 """A picture that has always been squeezed. Part of each view still matches, in the wrong place."""
 
+import math
 from dataclasses import replace
 
 from onloc_edge.geometry.attitude import rotation_about_down, turn_between_deg
@@ -17,16 +18,31 @@ _CLEAR_SCORE = 12.0
 # Squeezed, a clear view of the right shape keeps about half its score, even on hills or with a
 # wrong tilt. The picture is wrong over the first share, and right again under the second.
 _WRONG_SHARE, _RIGHT_SHARE = 1.1, 0.65
+# A wrong focal length can pass for a squeeze in a view or two, but not in this many.
+_SURE_VIEWS = 4
+# A squeeze is mimicked by about three times this tilt and this share of focal length.
+_LEARNT_TILT_DEG, _LEARNT_FOCAL_SHARE = 4.0, 0.06
 
 
 class AspectCheck:
     """Holds each newly believed place against squeezed views, until one view has been clear."""
 
     def __init__(self, stated: Camera) -> None:
-        self._stated, self.is_wrong = stated, False
+        self._stated, self._doubts, self._is_sure = stated, 0, False
         self._passed: Hypothesis | None = None
         # The same ground would only give the same answer.
         self._tried: tuple[Hypothesis, float] | None = None
+
+    @property
+    def is_wrong(self) -> bool:
+        """Whether more views have spoken for a squeeze than have since spoken against it."""
+        return self._doubts > 0
+
+    def take_verdict(self) -> bool:
+        """Whether to forget the flight. What is learnt through a squeeze would soon hide it."""
+        is_due = self._doubts >= _SURE_VIEWS
+        self._doubts -= is_due
+        return is_due
 
     def check(self, matcher: Matcher, believed: Hypothesis, ratios: Ratios) -> None:
         """Take the view that the believed place has just matched, if there is one."""
@@ -40,10 +56,13 @@ class AspectCheck:
         squeezed = max(matcher.align(replace(stated, aspect=each)).score for each in _ASPECTS)
         score = matcher.align(pose).score
         if max(score, squeezed) >= _CLEAR_SCORE:
-            share = squeezed / max(score, 1.0)
+            share = float(squeezed / max(score, 1.0))
             ratios[Gate.ASPECT] = share / (_RIGHT_SHARE if self.is_wrong else _WRONG_SHARE)
-            self.is_wrong = ratios[Gate.ASPECT] > 1
-            self._passed = believed if share < _RIGHT_SHARE else None
+            self._doubts = max(self._doubts + (share > _WRONG_SHARE) - (share < _RIGHT_SHARE), 0)
+            self._is_sure = self._doubts >= _SURE_VIEWS or (self._is_sure and self.is_wrong)
+            if self._is_sure and (share >= _RIGHT_SHARE or _has_learnt(pose, stated)):
+                self._doubts = _SURE_VIEWS
+            self._passed = believed if share < _RIGHT_SHARE and not self.is_wrong else None
 
     def _as_stated(self, pose: Pose, estimator: Estimator) -> Pose:
         """The same view without what was learnt: another tilt and lens can mimic a squeeze."""
@@ -59,3 +78,9 @@ class AspectCheck:
         return replace(
             stated, camera_ned_m=pose.ground_ned_m(pose.pivot_ne_m) - stated.directions_ned(ray)
         )
+
+
+def _has_learnt(pose: Pose, stated: Pose) -> bool:
+    tilt_deg = math.degrees(math.dist(pose.ned_from_camera[2], stated.ned_from_camera[2]))
+    focal_share = abs(math.log(pose.focal_scale / stated.focal_scale))
+    return tilt_deg > _LEARNT_TILT_DEG or focal_share > _LEARNT_FOCAL_SHARE

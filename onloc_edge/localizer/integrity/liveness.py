@@ -19,6 +19,8 @@ _FRAMES = 512
 # Pictures are compared so coarsely that noise and jitter do not hide a repeat. Two that correlate
 # this well are within about half a pixel of each other.
 _COLS, _ROWS, _DETAIL_PX, _SAME_CORRELATION, _SAME_PX = 40, 24, 5, 0.8, 0.5
+# A stuck camera must show a picture that is newer than any jitter makes it.
+_STILL_STUCK_CORRELATION = 0.55
 # Odometry's travel may be this many sigmas short, and jitter moves it by this share of the height.
 _SIGMAS, _JITTER_SHARE = 3.0, 0.003
 # What the sensors may show between two equal pictures: sigmas of a turn, and a climb in metres or
@@ -58,8 +60,9 @@ class Liveness:
     def is_stuck(self, preview: Preview) -> bool:
         """Whether this picture is a copy, or one more from a camera that has failed the test."""
         self._thumbnail, self._checksum = _thumbnail(preview), zlib.crc32(preview.grey.data)
-        self._same = self._records[self._thumbnails @ self._thumbnail >= _SAME_CORRELATION]
-        self._is_stuck &= len(self._same) > 0
+        correlations = self._thumbnails @ self._thumbnail
+        self._same = self._records[correlations >= _SAME_CORRELATION]
+        self._is_stuck &= bool(correlations.max() >= _STILL_STUCK_CORRELATION)
         return self._is_stuck or self._checksum in self._same["checksum"]
 
     def test_ratio(

@@ -9,7 +9,7 @@ _STALL_STEPS = 1.5
 # A stream that repeats more often than this always has: it comes from a slower camera.
 _STEADY_S = 2.0
 # A picture passes for the last one until the aircraft has flown this share of its height.
-_SAME_VIEW_SHARE = 0.03
+_SAME_VIEW_SHARE = 0.05
 # A skip over this share of the lag is taken for all of it.
 _SKIPPED_SHARE = 0.6
 
