@@ -63,6 +63,9 @@ class AspectCheck:
             if self._is_sure and (share >= _RIGHT_SHARE or _has_learnt(pose, stated)):
                 self._doubts = _SURE_VIEWS
             self._passed = believed if share < _RIGHT_SHARE and not self.is_wrong else None
+        elif not self._is_sure:
+            # Over weak ground, one odd view must not cost the rest of the flight.
+            self._doubts = max(self._doubts - 1, 0)
 
     def _as_stated(self, pose: Pose, estimator: Estimator) -> Pose:
         """The same view without what was learnt: another tilt and lens can mimic a squeeze."""
