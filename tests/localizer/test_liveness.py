@@ -61,6 +61,23 @@ def test_a_picture_that_stands_while_the_sensors_move_is_stuck(localizer_on, hov
     assert verdicts[-1].status is Status.FROZEN_CAMERA
 
 
+@pytest.mark.parametrize(
+    "fault", [injected.loop(1, jitter_share=0.002, black_every=4), injected.loop(3)]
+)
+def test_a_camera_that_sticks_at_a_walking_pace_is_caught_within_seconds(localizer_on, fault):
+    shots = fly(15, speed_mps=1.5, sway_deg=0)
+    verdicts = locate(localizer_on(), with_fault(shots, fault))
+    assert verdicts[END - 1].status is Status.FROZEN_CAMERA
+    assert verdicts[-1].status is Status.FIX
+
+
+@pytest.mark.parametrize(("speed_mps", "rate_hz"), [(1.5, 1), (2.5, 1), (1.5, 4)])
+def test_a_gentle_stop_into_a_dead_still_hover_keeps_its_fixes(localizer_on, speed_mps, rate_hz):
+    route = Route.from_legs(START_NE_M, 40, (Leg(4.4, speed_mps), Leg(6)))
+    flight = SimulatedFlight(town(), CAMERA, route, rate_hz=rate_hz, sway_deg=0)
+    assert {each.status for each in locate(localizer_on(), flight)} == {Status.FIX}
+
+
 def test_a_reset_of_the_heading_in_a_hover_is_no_stuck_camera(localizer_on, hover):
     verdicts = locate(localizer_on(), with_fault(hover, injected.offset(yaw_deg=45)))
     assert Status.FROZEN_CAMERA not in {each.status for each in verdicts}

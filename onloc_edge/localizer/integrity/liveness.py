@@ -9,6 +9,7 @@ import numpy as np
 from onloc_edge.geometry.attitude import turn_between_deg
 from onloc_edge.localizer.estimator.estimator import Estimator
 from onloc_edge.localizer.frontend.preview import Preview
+from onloc_edge.localizer.integrity.stillness import Standstill, unseen_stop
 from onloc_edge.localizer.odometry.motion import Motion
 from onloc_edge.localizer.sensors import Reading
 from onloc_edge.localizer.unseen import STOPPING_MPS2
@@ -28,14 +29,18 @@ _SIGMAS, _JITTER_SHARE = 3.0, 0.003
 _TURN_SIGMAS, _CLIMB_M, _CLIMB_SHARE = 7.0, 15.0, 0.2
 # A step that lands on an earlier picture is suspect, so it may use only this share of its reach.
 _RETURN_JUMP_RATIO = 0.6
+# A stop, and the pictures that judge it, lie within this time, also when some of them are black.
+_STOP_S = 10.0
 
 _RECORD = np.dtype(
     [
         ("time_s", float),
         ("checksum", np.int64),
-        # The distance flown until now, the measured speed, and the least that it can have ended at.
+        # The distance flown until now, the measured speed, the least that it can truly have been,
+        # and the least that it can have ended at.
         ("flown_m", float),
         ("mean_speed_mps", float),
+        ("sure_speed_mps", float),
         ("speed_mps", float),
         ("ned_from_camera", float, (3, 3)),
         ("has_heading", bool),
@@ -56,6 +61,7 @@ class Liveness:
         self._thumbnail, self._checksum = self._thumbnails[0].copy(), 0
         self._same = self._records[:0]
         self._is_stuck = False
+        self._standstill: Standstill | None = None
 
     def is_stuck(self, preview: Preview) -> bool:
         """Whether this picture is a copy, or one more from a camera that has failed the test."""
@@ -63,7 +69,9 @@ class Liveness:
         correlations = self._thumbnails @ self._thumbnail
         self._same = self._records[correlations >= _SAME_CORRELATION]
         self._is_stuck &= bool(correlations.max() >= _STILL_STUCK_CORRELATION)
-        return self._is_stuck or self._checksum in self._same["checksum"]
+        if self._standstill and not self._standstill.holds(self._thumbnail):
+            self._standstill = None
+        return bool(self._is_stuck or self._standstill) or self._checksum in self._same["checksum"]
 
     def test_ratio(
         self, estimator: Estimator, motion: Motion | None, preview: Preview, jump_ratio: float
@@ -80,14 +88,26 @@ class Liveness:
             is_return = self._same["time_s"].max() < self._records["time_s"].max()
             ratio = max(ratio, is_return * jump_ratio / _RETURN_JUMP_RATIO)
         self._is_stuck = ratio > 1
-        if not self._is_stuck:
-            slot, self._count = self._count % _FRAMES, self._count + 1
-            self._records[slot], self._thumbnails[slot] = record, self._thumbnail
+        if self._is_stuck:
+            return ratio
+        slot, self._count = self._count % _FRAMES, self._count + 1
+        self._records[slot], self._thumbnails[slot] = record, self._thumbnail
+        if len(self._same) and (standstill := self._unseen_stop()):
+            ratio = max(ratio, standstill.test_ratio)
+            self._standstill = standstill if ratio > 1 else None
         return ratio
+
+    def _unseen_stop(self) -> Standstill | None:
+        slots = np.arange(max(self._count - _FRAMES, 0), self._count) % _FRAMES
+        slots = slots[self._records["time_s"][slots] >= self._records["time_s"].max() - _STOP_S]
+        recent = self._records[slots]
+        return unseen_stop(
+            self._thumbnails[slots], recent["time_s"], recent["sure_speed_mps"], recent["flown_m"]
+        )
 
     def _record(self, estimator: Estimator, motion: Motion | None) -> np.ndarray:
         reading, last = estimator.reading, self._records[(self._count - 1) % _FRAMES]
-        speed_mps, swept = math.nan, np.zeros(5)
+        sure_mps, speed_mps, swept = 0.0, math.nan, np.zeros(5)
         if motion is not None:
             # The velocity is a mean, and the aircraft may have been braking all through it.
             mean_mps, covariance = estimator.velocity_ne(motion)
@@ -105,6 +125,7 @@ class Liveness:
                 self._checksum,
                 flown_m,
                 estimator.speed_mps,
+                max(sure_mps, 0.0),
                 speed_mps,
                 *sensed,
                 swept,
