@@ -158,6 +158,7 @@ class Localizer:
             contest.enter(self._seeker.seek(contest, matcher, frame_bgr, tracker.moved_s))
         refusal = contest.decide(matcher, refusal, ratios)
         self._aspect.check(matcher, contest.believed, ratios)
+        contest.focal.check(matcher, contest.believed)
         return refusal
 
     def _refusal(self, time_s: float, status: Status, ratios: Ratios | None = None) -> Verdict:

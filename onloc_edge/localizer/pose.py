@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from onloc_edge.geometry.attitude import rotation_about_down
+from onloc_edge.geometry.attitude import rotation_about_down, turn_between_deg
 from onloc_edge.geometry.camera import Camera
 from onloc_edge.geometry.footprint import usable_ground
 from onloc_edge.geometry.terrain import Terrain
@@ -100,6 +100,15 @@ class Pose:
             ned_from_camera=turn @ self.ned_from_camera,
             pivot_ne_m=pivot_ne_m,
         )
+
+    def reframed(self, tilted_as: np.ndarray, focal_scale: float) -> "Pose":
+        """One with that attitude's tilt and another lens, whose same pixel shows the pivot."""
+        turn = rotation_about_down(turn_between_deg(tilted_as, self.ned_from_camera))
+        plain = Pose(
+            self.camera_ned_m, turn @ tilted_as, self.terrain, self.pivot_ne_m, (0, 0), focal_scale
+        )
+        sight_ned_m = plain.directions_ned(self.rays_to(self.pivot_ne_m))
+        return replace(plain, camera_ned_m=self.ground_ned_m(self.pivot_ne_m) - sight_ned_m)
 
     def _gains(self, rays_camera: np.ndarray) -> np.ndarray:
         """(...) how much farther off the axis the rays are than the stated lens says."""

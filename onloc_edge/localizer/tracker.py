@@ -32,6 +32,8 @@ _MIN_ODOMETRY_HEIGHT_M = 1.0
 _LEAST_PACING_MPS = 1.5
 # A zoom is measured this well. Focal lengths within the second are those of one lens.
 _ZOOM_SIGMA, _SAME_LENS = 0.03, 0.06
+# Odometry takes about half of what a learnt lens still lacks for distortion, until it starts again.
+_SAME_LEARNT_LENS = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,9 +170,8 @@ class Tracker:
 
     def _is_another_lens(self, focal_scale: float) -> bool:
         """A lens that had to be learnt is corrected sooner than the stated one."""
-        return abs(math.log(focal_scale)) > (
-            _SAME_LENS if self._camera is self._lens else _ZOOM_SIGMA
-        )
+        limit = _SAME_LENS if self._camera is self._lens else _SAME_LEARNT_LENS
+        return abs(math.log(focal_scale)) > limit
 
     def _zoomed(self, scales: np.ndarray) -> Camera:
         """The lens of a picture that has just grown by (2,) `scales`, across and down."""
@@ -182,8 +183,7 @@ class Tracker:
         self._camera, estimator = camera, tracked.contest.believed.estimator
         self._previewer, frame = Previewer(self._camera), GreyFrame(frame_bgr, self._camera)
         preview = self._previewer(frame)
-        tracked.contest.drop_tentative()
-        estimator.change_lens(self._camera, _ZOOM_SIGMA)
+        tracked.contest.change_lens(self._camera, _ZOOM_SIGMA)
         self.odometry.start(estimator.reading.time_s, preview)
         return replace(tracked, frame=frame, preview=preview, motion=None)
 

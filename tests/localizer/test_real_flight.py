@@ -12,7 +12,7 @@ from onloc_edge.flight.folder import Flight
 from onloc_edge.flight.truth import read_truth
 from onloc_edge.geometry.plane import distance_m
 from onloc_edge.localizer.settings import LocalizerSettings
-from onloc_edge.localizer.verdict import Status
+from onloc_edge.localizer.verdict import Fault, Status
 from onloc_edge.replay.replay import localize
 from onloc_edge.simulation.scene import Scene
 
@@ -75,6 +75,16 @@ def test_the_track_is_unbroken_and_within_its_sigma(sites, engine, name, median_
     assert np.median(errors_m) <= median_m
     assert np.mean(errors_m < 2.45 * sigmas_m) >= 0.9
     assert np.median(sigmas_m) <= 8
+
+
+def test_a_lens_that_is_a_fifth_too_short_is_named_and_never_misleads(sites, engine):
+    flight, places_deg, area = sites["campus"]
+    flight = replace(flight, camera=flight.camera.zoomed(0.8, 0.8), frames=flight.frames[:8])
+    verdicts = verdicts_of(flight, engine, area)
+    assert Fault.WRONG_LENS in verdicts[-1].faults
+    for verdict, place_deg in zip(verdicts, places_deg, strict=False):
+        if found := verdict.position:
+            assert distance_m(found.lat_deg, found.lon_deg, *place_deg) < 3 * found.sigma_m
 
 
 @pytest.mark.parametrize(("name", "other"), [("arroio1", "campus"), ("campus", "arroio1")])

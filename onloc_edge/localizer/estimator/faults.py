@@ -41,6 +41,11 @@ _COLUMNS = np.vstack([_KINDS + _ONSET_SIZE * slot for slot in range(1 + _DRIFTS)
 _NEEDED = np.repeat([_STANDING_EVIDENCE, *[_DRIFT_EVIDENCE] * _DRIFTS], len(_KINDS))
 
 
+def is_near_nadir(ned_from_camera: np.ndarray) -> bool:
+    """Whether the focal length hardly moves the position."""
+    return bool(ned_from_camera[2, 0] > math.cos(math.radians(_NADIR_DEG)))
+
+
 def start(state: State) -> None:
     """The mount and the lens may be wrong already."""
     errors = np.zeros((at.SIZE, _ONSET_SIZE * (1 + _DRIFTS)))
@@ -76,7 +81,7 @@ def monitor(state: State, age_s: float, height_m: float) -> np.ndarray:
     sigmas[_COLUMNS[:, 0] == _BAROMETER_COLUMN, 0] = _CLIMB_SHARE_SIGMA
     evidence = state.signatures.log_likelihood_ratios(_COLUMNS, sigmas)
     margins = evidence - _NEEDED
-    if state.ned_from_camera[2, 0] > math.cos(math.radians(_NADIR_DEG)):
+    if is_near_nadir(state.ned_from_camera):
         margins[_COLUMNS[:, 0] % _ONSET_SIZE == _FOCAL_COLUMN] -= _NADIR_FOCAL_EVIDENCE
     suspected_m2 = np.zeros((2, 2))
     if margins.max() > 0:

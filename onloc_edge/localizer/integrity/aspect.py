@@ -3,9 +3,7 @@
 import math
 from dataclasses import replace
 
-from onloc_edge.geometry.attitude import rotation_about_down, turn_between_deg
 from onloc_edge.geometry.camera import Camera
-from onloc_edge.localizer.estimator.estimator import Estimator
 from onloc_edge.localizer.integrity.hypothesis import Hypothesis, Ratios
 from onloc_edge.localizer.matching.matcher import Matcher
 from onloc_edge.localizer.pose import Pose
@@ -51,8 +49,11 @@ class AspectCheck:
         if believed is self._passed or believed.match is None or not is_new:
             return
         self._tried = view
-        pose = believed.match.pose
-        stated = self._as_stated(pose, believed.estimator)
+        pose, estimator = believed.match.pose, believed.estimator
+        # Without what was learnt, since another tilt and lens can mimic a squeeze.
+        stated = pose.reframed(
+            estimator.reading.ned_from_camera, self._stated.fx_px / estimator.camera.fx_px
+        )
         squeezed = max(matcher.align(replace(stated, aspect=each)).score for each in _ASPECTS)
         score = matcher.align(pose).score
         if max(score, squeezed) >= _CLEAR_SCORE:
@@ -66,21 +67,6 @@ class AspectCheck:
         elif not self._is_sure:
             # Over weak ground, one odd view must not cost the rest of the flight.
             self._doubts = max(self._doubts - 1, 0)
-
-    def _as_stated(self, pose: Pose, estimator: Estimator) -> Pose:
-        """The same view without what was learnt: another tilt and lens can mimic a squeeze."""
-        sensed, focal_scale = (
-            estimator.reading.ned_from_camera,
-            self._stated.fx_px / estimator.camera.fx_px,
-        )
-        attitude = rotation_about_down(turn_between_deg(sensed, pose.ned_from_camera)) @ sensed
-        stated = Pose(
-            pose.camera_ned_m, attitude, pose.terrain, pose.pivot_ne_m, focal_scale=focal_scale
-        )
-        ray = pose.rays_to(pose.pivot_ne_m)
-        return replace(
-            stated, camera_ned_m=pose.ground_ned_m(pose.pivot_ne_m) - stated.directions_ned(ray)
-        )
 
 
 def _has_learnt(pose: Pose, stated: Pose) -> bool:

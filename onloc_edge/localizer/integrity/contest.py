@@ -6,8 +6,10 @@ from statistics import NormalDist
 import numpy as np
 
 from onloc_edge.geometry.attitude import turn_between_deg
+from onloc_edge.geometry.camera import Camera
 from onloc_edge.geometry.terrain import Terrain
 from onloc_edge.localizer.estimator.estimator import Estimator
+from onloc_edge.localizer.integrity.focal import FocalCheck
 from onloc_edge.localizer.integrity.hypothesis import (
     LOCK_EVIDENCE,
     NEARBY_EVIDENCE,
@@ -67,7 +69,7 @@ class Contest:
         self.jumps = 0
         # The sum of the short jumps. The map may be right on either side of them.
         self.seam_ne_m = np.zeros(2)
-        self.scene = SceneMotion()
+        self.scene, self.focal = SceneMotion(), FocalCheck()
 
     @property
     def is_contradicted(self) -> bool:
@@ -113,6 +115,12 @@ class Contest:
         self.believed.estimator.blur(self._settings.map_sigma_m)
         self._before = self.believed.estimator
         self._note_known(time_s, is_on_map=False)
+
+    def change_lens(self, camera: Camera, focal_sigma: float) -> None:
+        """The new lens is checked afresh. What the old one may have cost stays in the position."""
+        self.believed.estimator.change_lens(camera, focal_sigma)
+        self.believed.estimator.blur(math.hypot(*self.focal.doubt_ne_m))
+        self.focal, self._tentative = FocalCheck(), []
 
     def drop_tentative(self) -> None:
         """They can no longer be tested."""

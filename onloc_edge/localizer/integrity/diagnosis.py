@@ -28,17 +28,17 @@ class Diagnosis:
         is_named = {
             Fault.STUCK_CAMERA: status is Status.FROZEN_CAMERA,
             Fault.LATE_VIDEO: status is Status.LATE_VIDEO,
+            Fault.WRONG_LENS: status is Status.WRONG_LENS,
         }
         if contest is not None:
             estimator = contest.believed.estimator
             learnt = _learnt(estimator, self._stated, delay)
             verdict = replace(verdict, resets=contest.jumps, learnt=learnt)
-            is_named |= _sensor_faults(estimator, self._stated)
+            for fault, is_shown in _sensor_faults(estimator, self._stated).items():
+                is_named[fault] = is_named.get(fault, False) or is_shown
+            is_named[Fault.WRONG_LENS] |= contest.focal.is_wrong
             is_named[Fault.MAP_SEAM] = bool(contest.seam_ne_m.any())
             is_named[Fault.MOVING_SCENE] = contest.scene.is_moving
-        is_named[Fault.WRONG_LENS] = status is Status.WRONG_LENS or is_named.get(
-            Fault.WRONG_LENS, False
-        )
         return replace(verdict, faults=tuple(each for each in Fault if is_named.get(each)))
 
 

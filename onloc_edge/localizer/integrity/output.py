@@ -85,7 +85,11 @@ class Output:
         turn = _true_from_plane(estimator)
         ne_mps, round_m2 = estimator.last_velocity_ne_mps, late_m**2 + unseen_travel_m(delay_s) ** 2
         doubts_m = np.array(
-            [ne_mps * estimator.reading.delay_sigma_s, contest.seam_ne_m / _SEAM_SIGMAS]
+            [
+                ne_mps * estimator.reading.delay_sigma_s,
+                contest.seam_ne_m / _SEAM_SIGMAS,
+                contest.focal.doubt_ne_m,
+            ]
         )
         covariance = estimator.covariance_ne_m2 + estimator.suspected_ne_m2 + doubts_m.T @ doubts_m
         covariance = turn @ covariance @ turn.T + (round_m2 + offset_m2) * np.eye(2)

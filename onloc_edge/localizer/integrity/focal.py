@@ -1,0 +1,74 @@
+"""A focal length that is far out. Until a pan shows it, part of each view matches tens of metres
+from the truth, and the blocks that are chosen there confirm the lens that they were chosen with."""
+
+import numpy as np
+
+from onloc_edge.localizer.estimator.faults import is_near_nadir
+from onloc_edge.localizer.integrity.hypothesis import LOCK_EVIDENCE, Hypothesis
+from onloc_edge.localizer.matching.matcher import Matcher
+from onloc_edge.localizer.matching.prior import AttitudeHeightPrior
+from onloc_edge.localizer.matching.register import Registration
+
+# Registration draws in a focal length that is about a tenth away from each of these.
+_FOCAL_SCALES = (0.8, 1.25)
+# On hills, another lens gains up to 1.3 times the right one's evidence. Over a lens that is a fifth
+# too short, it gains 1.7 times or more.
+_BETTER_SHARE = 1.4
+# One view may register badly with the right lens, but not this many in a row.
+_SURE_VIEWS = 2
+# The other lens's place counts as this many sigmas, since the truth may lie beyond it.
+_SIGMAS = 2.0
+
+
+class FocalCheck:
+    """Registers the first views with other lenses, until none of them does better.
+
+    `doubt_ne_m`, (2,), is one sigma towards where a better lens puts the camera.
+    """
+
+    def __init__(self) -> None:
+        self.doubt_ne_m, self._clear_views, self._wrong_views = np.zeros(2), 0, 0
+        # The same ground would only give the same answer.
+        self._tried: tuple[Hypothesis, float] | None = None
+
+    @property
+    def is_wrong(self) -> bool:
+        """Whether another lens has done better more than once."""
+        return self._wrong_views >= _SURE_VIEWS
+
+    def check(self, matcher: Matcher, believed: Hypothesis) -> None:
+        """Take the view that the believed place has just matched, if there is one."""
+        own, view = believed.match, (believed, believed.estimator.ground_covered)
+        is_due = self._clear_views < _SURE_VIEWS and view != self._tried
+        if own is None or not is_due or is_near_nadir(own.pose.ned_from_camera):
+            return
+        self._tried = view
+        others = (_with_lens(matcher, believed, own, scale) for scale in _FOCAL_SCALES)
+        best = max([own, *filter(None, others)], key=lambda each: each.log_likelihood_ratio)
+        if best.log_likelihood_ratio < LOCK_EVIDENCE:
+            return
+        if best.log_likelihood_ratio > _BETTER_SHARE * own.log_likelihood_ratio:
+            apart_ne_m = best.pose.camera_ned_m[:2] - believed.estimator.position_ne_m
+            self.doubt_ne_m = apart_ne_m / _SIGMAS
+            self._clear_views, self._wrong_views = 0, self._wrong_views + 1
+            return
+        self._clear_views += 1
+        if self._clear_views >= _SURE_VIEWS:
+            self.doubt_ne_m, self._wrong_views = np.zeros(2), 0
+
+
+def _with_lens(
+    matcher: Matcher, believed: Hypothesis, own: Registration, scale: float
+) -> Registration | None:
+    reading = believed.estimator.reading
+    pose = own.pose.reframed(reading.ned_from_camera, own.pose.focal_scale * scale)
+    prior = AttitudeHeightPrior(
+        pose.ned_from_camera,
+        reading.tilt_sigma_deg,
+        reading.yaw_sigma_deg,
+        altitude_m=-pose.camera_ned_m[2],
+        terrain=pose.terrain,
+        follows_ground=False,
+        focal_scale=pose.focal_scale,
+    )
+    return matcher.register_aligned(matcher.align(pose), prior)
