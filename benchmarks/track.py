@@ -14,11 +14,12 @@ import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatch
 from itertools import product
 from pathlib import Path
 
+import version_1
 from sitl import FLIGHTS
 from track_cases import TUNING_FRAMES, Case, Cases
 from track_figures import FIGURES, Figure, Run, honesty, off_map, untuned
@@ -91,12 +92,18 @@ class Benchmark:
             Replay(case.flight(), case.frames, case.site().area(self.model, folder), self.model)
             for case in chosen
         ]
-        results = self.pool.map(
-            lambda job: job[0].run(job[1], folder / "runs"), product(replays, self.checkouts)
-        )
+        jobs = [
+            (replay if checkout == _HERE.parent else _in_version_1(replay), checkout)
+            for replay, checkout in product(replays, self.checkouts)
+        ]
+        results = self.pool.map(lambda job: job[0].run(job[1], folder / "runs"), jobs)
         for replay in replays:
             flight, taken = Flight.open(replay.flight), [next(results) for _ in self.checkouts]
             yield [(Run.from_rows(each["frames"], flight), each["cpu_s"]) for each in taken]
+
+
+def _in_version_1(replay: Replay) -> Replay:
+    return replace(replay, flight=version_1.flight(replay.flight), area=version_1.area(replay.area))
 
 
 def show(name: str, tables: Sequence[Sequence[Figure]]) -> list[str]:
