@@ -10,13 +10,13 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 import rasterio
-from speed_unit import bare_pass, median_ms
 
 from onloc_edge.area.area import Area
 from onloc_edge.area.build import build_area
@@ -61,16 +61,16 @@ def memory(data: Path, folder: Path) -> Iterator[Row]:
 
 
 def speed(data: Path, engine: Engine, folder: Path, clock: Callable[[], float]) -> Iterator[Row]:
-    """All the work of building the campus area, divided among its embeddings."""
-    bare = bare_pass(folder)
-    before_ms, started_s = median_ms(bare, 9, clock), clock()
+    """All the work of building the campus area, against that of the model alone."""
+    patch_bgr = np.zeros((engine.model.input_px, engine.model.input_px, 3), np.uint8)
+    passes_s = timeit.repeat(lambda: engine.embed_patch(patch_bgr), timer=clock, repeat=9, number=1)
+    started_s = clock()
     out = build_area([data / "flights/campus/map.tif"], engine, folder / "campus.bin")
-    spent_ms = 1000 * (clock() - started_s)
-    t_ms = (before_ms + median_ms(bare, 9, clock)) / 2
+    spent_s, model_ms = clock() - started_s, 1000 * np.median(passes_s)
     with Area.open(out) as area:
-        each_ms = spent_ms / len(area.patch_centres_ne_m)
-    found = f"{each_ms:.0f} ms = {each_ms / t_ms:.2f} T (T = {t_ms:.0f} ms); at most 1.2"
-    yield "gallery, each embedding", found, each_ms <= 1.2 * t_ms
+        each_ms = 1000 * spent_s / len(area.patch_centres_ne_m)
+    found = f"{each_ms:.0f} ms, of which the model takes {model_ms:.0f}; at most 1.5 times that"
+    yield "gallery, each embedding", found, each_ms <= 1.5 * model_ms
 
 
 def camera_descriptors(data: Path, engine: Engine) -> np.ndarray:

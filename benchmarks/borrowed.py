@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).parents[1]))
-from tests import hard_cases, injected
+from tests import hard_cases, injected, stand_in_autopilot
 from tests.arducopter import arducopter
 
-__all__ = ["arducopter", "hard_cases", "injected"]
+__all__ = ["arducopter", "hard_cases", "injected", "stand_in_autopilot"]

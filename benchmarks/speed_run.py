@@ -1,77 +1,96 @@
-"""`onloc-edge run`, watched from outside: its memory, and its stream during a whole search."""
+"""`onloc-edge run` of any checkout, watched from outside as it flies on the wall clock."""
 
 import math
+import os
 import re
-import select
-import socket
 import subprocess
 import sys
+import tempfile
 import time
-from dataclasses import replace
+from dataclasses import dataclass
 from pathlib import Path
 
-import cv2
 import numpy as np
-from pymavlink.dialects.v20 import ardupilotmega as mavlink
+import speed_camera
+from borrowed import stand_in_autopilot
+from speed_inputs import COURSE_DEG, CRUISE_S, HEIGHT_M, LEAVES_MAP_S, RATE_HZ, SPEED_MPS
 
+from onloc_edge.autopilot.place import Place
 from onloc_edge.flight.folder import Flight
-from onloc_edge.flight.writer import FlightWriter
+from onloc_edge.flight.layout import CAMERA_FILE
+from onloc_edge.flight.truth import read_truth
 
-_FRAMES, _FRAMES_PER_SEARCH = 12, 6
-# How long after a fix `run` may still carry it. The search starts a second into this.
-_CARRIED_S = 1.4
-_VERDICT_LINE = re.compile(rb"\d s  (\w+)")
-
-
-def write_sortie(flight: Flight, folder: Path) -> None:
-    """Some cruise, in which a few frames force the longest search that there is."""
-    writer = FlightWriter(folder, flight.camera)
-    headed = [frame for frame in flight.frames if frame.observation.yaw_deg is not None]
-    first = (len(headed) - _FRAMES) // 2
-    for number, record in enumerate(headed[first : first + _FRAMES], 1):
-        frame_bgr, observation = flight.read_frame(record), record.observation
-        if number % _FRAMES_PER_SEARCH:
-            writer.add(frame_bgr, observation)
-        else:
-            writer.add(cv2.flip(frame_bgr, 1), replace(observation, yaw_deg=None), reset=True)
+# By then `run` has locked, in any checkout.
+_LOCKED_S = 8.0
+_CONFIG = """\
+camera: {{source: "{source}", calibration: "{lens}"}}
+mount: {{pitch_deg: -45}}
+link: {{url: "{url}"}}
+"""
 
 
-def watch_run(engine: Path, area: Path, sortie: Path) -> tuple[float, float]:
-    """Peak resident megabytes, and the most seconds without a position while a search ran."""
-    positions_s, verdicts, resident_mb, log = [], [], math.nan, b""
-    codec = mavlink.MAVLink(None)
-    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as listener:
-        listener.bind(("127.0.0.1", 0))
-        command = [sys.executable, "-m", "onloc_edge", "run", "--engine", engine, "--index", area]
-        command += [
-            "--source",
-            sortie,
-            "--mavlink",
-            f"udpout:127.0.0.1:{listener.getsockname()[1]}",
-        ]
-        with subprocess.Popen(command, stderr=subprocess.PIPE, bufsize=0) as run:
-            while run.poll() is None:
-                ready = select.select([listener, run.stderr], [], [], 0.1)[0]
-                now_s = time.monotonic()
-                if listener in ready:
-                    messages = codec.parse_buffer(listener.recv(4096)) or []
-                    positions_s += [now_s for m in messages if m.get_type() == "GPS_INPUT"]
-                if run.stderr in ready:
-                    log += (text := run.stderr.read(4096))
-                    verdicts += [(now_s, status) for status in _VERDICT_LINE.findall(text)]
-                # Not getrusage, whose figure for a child starts at its parent's.
-                status = Path(f"/proc/{run.pid}/status").read_text()
-                if peak := re.search(r"VmHWM:\s*(\d+)", status):
-                    resident_mb = int(peak[1]) * 1024 / 1e6
-            if run.returncode:
-                sys.exit((log + run.stderr.read()).decode())
-    gaps_s = []
-    for (_, first), (fixed_s, second), (refused_s, third) in zip(
-        verdicts, verdicts[1:], verdicts[2:], strict=False
+@dataclass(frozen=True)
+class Watched:
+    """`cores` is over the locked stretch, and `silence_s` the longest once the map is left."""
+
+    first_position_s: float
+    cores: float
+    # Of the camera's frames since the first position. The first release does not say.
+    tracked_share: float
+    silence_s: float
+    resident_mb: float
+    worst_error_m: float
+
+
+def watch(checkout: Path, model: Path, area: Path, cruise: Path, video: Path) -> Watched:
+    """The aircraft is in the air and its camera is running when the process starts."""
+    first_image = Flight.open(cruise).frames[0].image
+    home = Place(*read_truth(cruise)[first_image])
+    autopilot = stand_in_autopilot.StandIn(home, _state)
+    pictures, started_s = speed_camera.read_pictures(video), time.monotonic()
+    autopilot.take_off(started_s)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        stand_in_autopilot.serving(autopilot) as url,
+        speed_camera.serving(pictures, RATE_HZ, started_s) as source,
     ):
-        # A lone fix has no velocity to be carried by, so it starts no stream.
-        if first == second == b"fix" and third not in (b"fix", b"odometry"):
-            ends_s = min(refused_s, fixed_s + _CARRIED_S)
-            sent_s = [time_s for time_s in positions_s if fixed_s < time_s < ends_s]
-            gaps_s.append(np.diff([fixed_s, *sent_s, ends_s]).max())
-    return resident_mb, max(gaps_s, default=math.nan)
+        config = Path(folder, "onloc.yaml")
+        config.write_text(_CONFIG.format(source=source, lens=cruise / CAMERA_FILE, url=url))
+        command = [sys.executable, "-m", "onloc_edge", "run", "--config", config]
+        command += ["--engine", model.resolve(), "--index", area.resolve()]
+        # With no limit on threads, as on an aircraft.
+        variables = {"PYTHONPATH": str(checkout.resolve()), "HOME": folder}
+        with subprocess.Popen(command, cwd=folder, env=variables, stderr=subprocess.PIPE) as run:
+            used_s = []
+            for flown_s in (_LOCKED_S, LEAVES_MAP_S[0], CRUISE_S):
+                time.sleep(started_s + flown_s - time.monotonic())
+                if run.poll() is not None:
+                    sys.exit(run.stderr.read().decode())
+                used_s.append(_cpu_s(run.pid))
+            # Not getrusage, whose figure for a child starts at its parent's.
+            peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{run.pid}/status").read_text())
+            run.terminate()
+            counts = re.search(rb"located (\d+) of (\d+) frames", run.stderr.read())
+    heard = autopilot.heard()
+    sent_s = np.array([each.time_s - started_s for each in heard])
+    off_map_s = sent_s[(sent_s > LEAVES_MAP_S[0]) & (sent_s < CRUISE_S)]
+    return Watched(
+        sent_s.min(initial=math.inf),
+        (used_s[1] - used_s[0]) / (LEAVES_MAP_S[0] - _LOCKED_S),
+        int(counts[1]) / int(counts[2]) if counts else math.nan,
+        np.diff([LEAVES_MAP_S[0], *off_map_s, CRUISE_S]).max(),
+        int(peak[1]) * 1024 / 1e6,
+        max((each.error_m for each in heard), default=math.nan),
+    )
+
+
+def _state(time_s: float) -> stand_in_autopilot.State:
+    flown_m, course_rad = SPEED_MPS * time_s, math.radians(COURSE_DEG)
+    north_m, east_m = flown_m * math.cos(course_rad), flown_m * math.sin(course_rad)
+    return stand_in_autopilot.State(north_m, east_m, HEIGHT_M, COURSE_DEG)
+
+
+def _cpu_s(pid: int) -> float:
+    """Of all the process's threads."""
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
