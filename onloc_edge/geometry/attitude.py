@@ -1,11 +1,14 @@
 """Rotations between north-east-down and forward-right-down axes."""
 
 import math
-import warnings
 
 import cv2
 import numpy as np
-from scipy.spatial.transform import Rotation
+
+# Within this of straight up or down, rounding errors would decide between roll and yaw.
+_GIMBAL_LOCK_RAD = 1e-7
+# A vector times this is its cross product's matrix, row by row.
+_CROSS = np.cross(np.eye(3)[:, None], np.eye(3)).transpose(0, 2, 1).reshape(3, 9)
 
 
 def rotation_from_angles(roll_deg: float, pitch_deg: float, yaw_deg: float) -> np.ndarray:
@@ -19,13 +22,15 @@ def rotation_from_angles(roll_deg: float, pitch_deg: float, yaw_deg: float) -> n
 
 def angles_from_rotation(parent_from_child: np.ndarray) -> tuple[float, float, float]:
     """Roll, pitch and yaw in degrees. Straight down, the whole turn is given as yaw."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Gimbal lock")
-        yaw, pitch, roll = Rotation.from_matrix(parent_from_child).as_euler("ZYX", degrees=True)
-    return float(roll), float(pitch), float(yaw % 360.0)
+    (xx, xy, _), (yx, yy, _), (zx, zy, zz) = parent_from_child.tolist()
+    level = math.hypot(xx, yx)
+    roll, yaw = math.atan2(zy, zz), math.atan2(yx, xx)
+    if level < _GIMBAL_LOCK_RAD:
+        roll, yaw = 0.0, math.atan2(-xy, yy)
+    return math.degrees(roll), math.degrees(math.atan2(-zx, level)), math.degrees(yaw) % 360.0
 
 
-# The solvers call these two in their inner loops, where SciPy's are fifty times slower.
+# The solvers call these in their inner loops, where SciPy's are fifty times slower.
 def rotation_from_vector(turn_rad: np.ndarray) -> np.ndarray:
     """The (3, 3) rotation about a (3,) vector, by its length."""
     return cv2.Rodrigues(turn_rad)[0]
@@ -49,10 +54,7 @@ def rotation_about_down(turn_deg: float) -> np.ndarray:
 
 def skew(vectors: np.ndarray) -> np.ndarray:
     """(..., 3, 3) matrices that take the cross product with each of (..., 3) vectors."""
-    matrices = np.zeros((*vectors.shape, 3))
-    matrices[..., [2, 0, 1], [1, 2, 0]] = vectors
-    matrices[..., [1, 2, 0], [2, 0, 1]] = -vectors
-    return matrices
+    return (vectors @ _CROSS).reshape(*vectors.shape, 3)
 
 
 def wrap_deg(angle_deg: float) -> float:

@@ -20,11 +20,13 @@ _MIN_NEW_SHARE = 0.5
 
 
 @lru_cache(maxsize=8)
-def _sample_rays(camera: Camera) -> np.ndarray:
+def _sample_rays(camera: Camera) -> tuple[np.ndarray, np.ndarray]:
+    """(3, N) rays spread over the picture, and their (N,) shares of solid angle."""
     rows = max(2, round(_SAMPLES_ACROSS * camera.height_px / camera.width_px))
     x_px = np.linspace(0.5, camera.width_px - 1.5, _SAMPLES_ACROSS)
     y_px = np.linspace(0.5, camera.height_px - 1.5, rows)
-    return camera.rays_from_pixels(np.stack(np.meshgrid(x_px, y_px), axis=-1).reshape(-1, 2))
+    rays = camera.rays_from_pixels(np.stack(np.meshgrid(x_px, y_px), axis=-1).reshape(-1, 2))
+    return rays.T.copy(), rays[:, 0] ** 3 if camera.model == "pinhole" else np.ones(len(rays))
 
 
 def usable_ground(camera: Camera, ned_from_camera: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -33,12 +35,12 @@ def usable_ground(camera: Camera, ned_from_camera: np.ndarray) -> tuple[np.ndarr
     Returns (N, 2) north and east of the point under the camera, and (N,) weights in proportion
     to the ground that each stands for. N is zero when the camera shows no such ground.
     """
-    rays_camera = _sample_rays(camera)
-    rays_ned = rays_camera @ ned_from_camera.T
-    down = rays_ned[:, 2]
+    rays_camera, solid_angles = _sample_rays(camera)
+    rays_ned = ned_from_camera @ rays_camera
+    down = rays_ned[2]
     usable = down >= max(np.sin(np.radians(MIN_DEPRESSION_DEG)), down.max() / _REACH_OVER_NEAREST)
-    solid_angle = rays_camera[usable, 0] ** 3 if camera.model == "pinhole" else 1.0
-    return rays_ned[usable, :2] / down[usable, None], solid_angle / down[usable] ** 3
+    north, east, down = rays_ned.compress(usable, axis=1)
+    return np.array([north / down, east / down]).T, solid_angles[usable] / (down * down * down)
 
 
 def ground_windows(

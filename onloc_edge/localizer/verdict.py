@@ -1,6 +1,7 @@
 """What the localizer says of each frame."""
 
 import enum
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -60,6 +61,10 @@ class Fault(str, enum.Enum):
 
 def worst_sigma(covariance: np.ndarray) -> float:
     """One sigma along the worst axis of a covariance."""
+    if len(covariance) == 2:
+        # Asked for several times a frame, and ten times as quick as LAPACK's call.
+        (first, _), (shared, second) = covariance.tolist()
+        return float(np.sqrt((first + second) / 2 + math.hypot((first - second) / 2, shared)))
     return float(np.sqrt(np.linalg.eigvalsh(covariance)[-1]))
 
 

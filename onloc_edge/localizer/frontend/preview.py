@@ -46,10 +46,13 @@ class Previewer:
         self._interior = cv2.erode(seen.astype(np.uint8), rim, borderValue=0).astype(bool)
         # Rounded up a little, so that a frame of exactly twice the width is halved.
         self._reduction = 1.1 * camera.fx_px / self._camera.fx_px
+        self._maps: dict[int, np.ndarray] = {}
 
     def __call__(self, frame: GreyFrame) -> Preview:
         level, factor = frame.halved(self._reduction)
-        source_xy = (self._source_xy / factor).astype(np.float32)
+        if factor not in self._maps:
+            self._maps[factor] = (self._source_xy / factor).astype(np.float32)
+        source_xy = self._maps[factor]
         grey = cv2.remap(level, source_xy, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
         detail = cv2.addWeighted(grey, 1.0, cv2.blur(grey, (_DETAIL_PX,) * 2), -1.0, 128.0)
         return Preview(self._camera, self._rays, self._interior, grey, detail)

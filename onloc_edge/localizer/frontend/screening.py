@@ -1,6 +1,7 @@
 """Frames that are not worth matching: dark or blank."""
 
 import cv2
+import numpy as np
 
 from onloc_edge.localizer.frontend.preview import Preview
 from onloc_edge.localizer.verdict import Status
@@ -13,7 +14,7 @@ _LEAST_DETAIL = 0.5
 
 def screen(preview: Preview) -> Status | None:
     """Why this picture is useless, if it is."""
-    if (preview.grey > _DARKEST_LEVEL).mean() < 0.01:
+    if np.count_nonzero(preview.grey > _DARKEST_LEVEL) < 0.01 * preview.grey.size:
         return Status.TOO_DARK
     if cv2.mean(cv2.absdiff(preview.detail, 128))[0] < _LEAST_DETAIL:
         return Status.FEATURELESS

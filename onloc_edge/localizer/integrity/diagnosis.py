@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from onloc_edge.geometry.attitude import angles_from_rotation, rotation_from_vector, wrap_deg
+from onloc_edge.geometry.attitude import angles_from_rotation, rotation_from_vector, skew, wrap_deg
 from onloc_edge.geometry.camera import Camera
 from onloc_edge.localizer.estimator import state as at
 from onloc_edge.localizer.estimator.estimator import Estimator
@@ -68,7 +68,7 @@ def _sensor_faults(estimator: Estimator, stated: Camera) -> dict[Fault, bool]:
     def sure(size: float, index: at.Index) -> float:
         return abs(size) - 2 * worst_sigma(np.atleast_2d(state.covariance(index)))
 
-    tilt_rad = float(np.linalg.norm(np.cross(values[at.MOUNT], down_camera)))
+    tilt_rad = float(np.linalg.norm(skew(values[at.MOUNT]) @ down_camera))
     heading_rad = values[at.COMPASS_BIAS] - values[at.MOUNT] @ down_camera
     zooms = np.log([camera.fx_px / stated.fx_px, camera.fy_px / stated.fy_px]) + values[at.FOCAL]
     ratios = {

@@ -100,10 +100,8 @@ class Liveness:
     def _unseen_stop(self) -> Standstill | None:
         slots = np.arange(max(self._count - _FRAMES, 0), self._count) % _FRAMES
         slots = slots[self._records["time_s"][slots] >= self._records["time_s"].max() - _STOP_S]
-        recent = self._records[slots]
-        return unseen_stop(
-            self._thumbnails[slots], recent["time_s"], recent["sure_speed_mps"], recent["flown_m"]
-        )
+        recent = (self._records[name][slots] for name in ("time_s", "sure_speed_mps", "flown_m"))
+        return unseen_stop(lambda chosen: self._thumbnails[slots[chosen]], *recent)
 
     def _record(self, estimator: Estimator, motion: Motion | None) -> np.ndarray:
         reading, last = estimator.reading, self._records[(self._count - 1) % _FRAMES]

@@ -1,7 +1,7 @@
 """A camera that sticks at a slow pace. The stop is one that an aircraft could make, but a real one
 settles and wanders, where a stuck picture only trembles round the last one that was live."""
 
-import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,7 +35,10 @@ class Standstill:
 
 
 def unseen_stop(
-    thumbnails: np.ndarray, times_s: np.ndarray, speeds_mps: np.ndarray, flown_m: np.ndarray
+    thumbnails_of: Callable[[np.ndarray], np.ndarray],
+    times_s: np.ndarray,
+    speeds_mps: np.ndarray,
+    flown_m: np.ndarray,
 ) -> Standstill | None:
     """The standstill of the last of N pictures, if they stay at one that was taken under way.
 
@@ -49,9 +52,12 @@ def unseen_stop(
     least_mps = np.maximum(
         _BRAKING_SHARE * before_mps, max(_LEAST_SPEED_MPS, pace_mps / _STOPPED_SHARE)
     )
-    under_way, recent = thumbnails[:first][speeds_mps[:first] >= least_mps], thumbnails[first:]
+    if not (is_under_way := speeds_mps[:first] >= least_mps).any():
+        return None
+    under_way = thumbnails_of(np.flatnonzero(is_under_way))
+    recent = thumbnails_of(np.arange(first, len(times_s)))
     distances = 1 - under_way @ recent.mean(axis=0)
-    if distances.min(initial=math.inf) > _ONE_PLACE:
+    if distances.min() > _ONE_PLACE:
         return None
     step = float(1 - (recent[1:] * recent[:-1]).sum(axis=1).mean())
     ratio = _JITTER_STEPS * step / max(float(distances.min()), np.finfo(np.float32).eps.item())

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -33,6 +34,9 @@ _REVEALING_PAN_RAD, _REVEALING_PARALLAX, _REVEALING_TRAVEL_DEG = math.radians(5)
 # The unknowns: travel, turn, the lens's three errors, and then the depths.
 LENS_SIZE = 3
 _STEP_SIZE, _SHARED_SIZE = 6, 6 + LENS_SIZE
+# Beyond any preview's rim.
+_WIDEST_TANGENT = 2.0
+_SUM = np.ones((2, 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +54,7 @@ class Structure:
     covariance: np.ndarray
     rates_rps: np.ndarray = field(default_factory=lambda: np.zeros(3))
 
-    @property
+    @cached_property
     def points(self) -> np.ndarray:
         """(N, 3) on the camera's axes, in the odometry's own unit of length."""
         in_rows = true_rays(self.tangents, self.lens) * np.exp(self.log_depths)[:, None]
@@ -63,6 +67,8 @@ class Structure:
 
     def chosen(self, which: np.ndarray) -> "Structure":
         """The corners of an (N,) mask."""
+        if which.all():
+            return self
         kept = np.append([True] * LENS_SIZE, which)
         return replace(
             self,
@@ -104,15 +110,31 @@ class Bundle:
     fits_sensors: bool
 
 
+def median(values: np.ndarray) -> float:
+    """Of (N,) values. NumPy's own takes five times as long over so few."""
+    ordered = np.sort(values)
+    return float(ordered[len(values) // 2] + ordered[(len(values) - 1) // 2]) / 2
+
+
 def true_rays(tangents: np.ndarray, lens: np.ndarray) -> np.ndarray:
     """(N, 3) rays. The focal scale is their forward part, so that it leaves a map's scale alone."""
-    gains = 1 + lens[1] * (tangents**2).sum(axis=1, keepdims=True)
-    return np.column_stack([np.full(len(tangents), math.exp(lens[0])), tangents * gains])
+    rays = np.full((len(tangents), 3), math.exp(lens[0]))
+    rays[:, 1:] = tangents * (1 + lens[1] * _squared(tangents))
+    return rays
+
+
+def _squared(vectors: np.ndarray) -> np.ndarray:
+    """(N, 1) squared lengths of (N, 2) vectors."""
+    return (vectors * vectors) @ _SUM
+
+
+def _within_lens(tangents: np.ndarray) -> np.ndarray:
+    return np.minimum(np.maximum(tangents, -_WIDEST_TANGENT), _WIDEST_TANGENT)
 
 
 def _swept(points: np.ndarray, rates_rps: np.ndarray) -> np.ndarray:
     """How far the camera's turn moves (N, 3) points by their own row's time, for a unit readout."""
-    rows = np.clip(points[:, 2:] / np.maximum(points[:, :1], 1e-9), -2, 2)
+    rows = _within_lens(points[:, 2:] / np.maximum(points[:, :1], 1e-9))
     return rows * (points @ skew(rates_rps).T)
 
 
@@ -127,27 +149,28 @@ def project(known: Structure, step: Step, rates_rps: np.ndarray) -> tuple[np.nda
     points -= known.lens[2] * swept
     # A point behind the camera is an outlier, and needs only to stay finite.
     forward = np.maximum(points[:, :1], 1e-2 * points_key[:, :1])
-    tangents = ideal = np.clip(focal_scale * points[:, 1:] / forward, -2, 2)
+    tangents = ideal = _within_lens(focal_scale * points[:, 1:] / forward)
     for _ in range(3):
-        tangents = ideal / (1 + distortion * (tangents**2).sum(axis=1, keepdims=True))
+        tangents = ideal / (1 + distortion * _squared(tangents))
 
-    moves = np.zeros((len(points), 3, _SHARED_SIZE + 1))
-    moves[:, :, :3], moves[:, :, 3:6] = -step.key_from_camera.T, skew(points)
-    moves[:, :, 6] = points_key[:, :1] * step.key_from_camera[0]
-    bulge = known.tangents * ((known.tangents**2).sum(axis=1) * np.exp(known.log_depths))[:, None]
-    moves[:, :, 7] = bulge @ step.key_from_camera[1:]
-    moves[:, :, 8] = _swept(points_key, known.rates_rps) @ step.key_from_camera - swept
-    moves[:, :, 9] = points_key @ step.key_from_camera
-    jacobian = moves / forward[..., None]
-    jacobian[:, 0, 6] -= 1
-    jacobian[:, 1:] = focal_scale * jacobian[:, 1:] - ideal[..., None] * jacobian[:, :1]
-    squares = (tangents**2).sum(axis=1, keepdims=True)
-    jacobian[:, 1:, 7] -= tangents * squares
+    # With the corners along the last axis, where NumPy's loops are long and quick.
+    camera_from_key, jacobian = step.key_from_camera.T, np.empty((3, _SHARED_SIZE + 1, len(points)))
+    jacobian[:, :3], jacobian[:, 3:6] = -camera_from_key[..., None], skew(points).transpose(1, 2, 0)
+    jacobian[:, 6] = camera_from_key[:, :1] * points_key[:, 0]
+    bulge = known.tangents * _squared(known.tangents) * np.exp(known.log_depths)[:, None]
+    jacobian[:, 7] = camera_from_key[:, 1:] @ bulge.T
+    jacobian[:, 8] = camera_from_key @ _swept(points_key, known.rates_rps).T - swept.T
+    jacobian[:, 9] = camera_from_key @ points_key.T
+    jacobian /= forward.T
+    jacobian[0, 6] -= 1
+    across, squares = tangents.T[:, None].copy(), _squared(tangents)[:, 0]
+    by_ideal = focal_scale * jacobian[1:] - ideal.T[:, None].copy() * jacobian[0]
+    by_ideal[:, 7] -= across[:, 0] * squares
     # The inverse of the distortion's own Jacobian.
-    outer = 2 * distortion * tangents[:, :, None] * tangents[:, None, :]
-    undo = np.eye(2) - outer / (1 + 3 * distortion * squares)[..., None]
-    jacobian[:, 1:] = undo @ jacobian[:, 1:] / (1 + distortion * squares)[..., None]
-    return np.column_stack([np.log(forward / focal_scale), tangents]), jacobian
+    radial = across[0] * by_ideal[0] + across[1] * by_ideal[1]
+    by_ideal -= across * radial * (2 * distortion / (1 + 3 * distortion * squares))
+    jacobian[1:] = by_ideal / (1 + distortion * squares)
+    return np.hstack([np.log(forward / focal_scale), tangents]), jacobian.transpose(2, 0, 1).copy()
 
 
 def changed(known: Structure, step: Step, change: np.ndarray) -> tuple[Structure, Step]:
@@ -175,7 +198,7 @@ def adjust(
     count, shared = len(tangents), _SHARED_SIZE
     if count < MIN_TRACKS:
         return None
-    depth = math.exp(np.median(known.log_depths))
+    depth = math.exp(median(known.log_depths))
     prior = np.zeros((shared + count, shared + count))
     prior[:3, :3] = np.eye(3) / (_FREE_TRAVEL_SIGMA * depth) ** 2
     turn_information, prior[6:, 6:] = (
@@ -188,8 +211,8 @@ def adjust(
     for _ in range(_MAX_ROUNDS):
         solved, step = changed(known, guess, change)
         expected, jacobian = project(solved, step, rates_rps)
-        jacobian[..., _STEP_SIZE:shared] *= _reveals_lens(step, depth)
-        if is_last and not _reveals_lens(step, depth)[0]:
+        jacobian[..., _STEP_SIZE:shared] *= (is_revealed := _reveals_lens(step, depth))
+        if is_last and not is_revealed[0]:
             # At the prior depths: at the fitted ones, a longer travel would excuse their changes.
             jacobian[..., :3] *= np.exp(change[shared:, None, None])
         misses_px, by_px = (expected[:, 1:] - tangents) * focal_px, jacobian[:, 1:] * focal_px
@@ -251,13 +274,13 @@ def _reveals_lens(step: Step, depth: float) -> list[bool]:
 
 def hides_distortion(bundle: Bundle) -> bool:
     """Whether the travel lay across the camera's axis, where distortion passes for hills."""
-    step, depth = bundle.step, math.exp(np.median(bundle.structure.log_depths))
+    step, depth = bundle.step, math.exp(median(bundle.structure.log_depths))
     return _off_axis_deg(step, depth) > _REVEALING_TRAVEL_DEG[1]
 
 
 def _off_axis_deg(step: Step, depth: float) -> float:
     """The angle between the travel and the camera's axis; nil for too little travel."""
-    if np.linalg.norm(step.travel) <= _REVEALING_PARALLAX * depth:
+    if math.hypot(*step.travel) <= _REVEALING_PARALLAX * depth:
         return 0.0
     return math.degrees(math.atan2(math.hypot(*step.travel[1:]), abs(step.travel[0])))
 
@@ -267,7 +290,7 @@ def _noise_px(misses_px: np.ndarray, parallax_px: np.ndarray) -> float:
     bearings_rad = np.arctan2(parallax_px[:, 1], parallax_px[:, 0])
     across_px = misses_px[:, 1] * np.cos(bearings_rad) - misses_px[:, 0] * np.sin(bearings_rad)
     # The median of a normal variable's size is 0.675 sigma.
-    return max(float(np.median(np.abs(across_px))) / 0.675, _LEAST_NOISE_PX)
+    return max(median(np.abs(across_px)) / 0.675, _LEAST_NOISE_PX)
 
 
 def _squares(
@@ -275,5 +298,7 @@ def _squares(
 ) -> np.ndarray:
     """(N,) squared sigmas of each corner's miss, were its depth to take its likeliest value."""
     at_prior = misses - parallax * changes[:, None]
-    explained = (at_prior * parallax).sum(axis=1) ** 2 / ((parallax**2).sum(axis=1) + 1 / variances)
-    return (at_prior**2).sum(axis=1) - explained
+    explained = np.square((at_prior * parallax) @ _SUM) / (
+        _squared(parallax) + 1 / variances[:, None]
+    )
+    return (_squared(at_prior) - explained)[:, 0]

@@ -2,10 +2,12 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
-from onloc_edge.localizer.odometry.bundle import Step
+from onloc_edge.geometry.attitude import skew
+from onloc_edge.localizer.odometry.bundle import Step, median
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +62,7 @@ class SensedTurn:
         covariance = (
             self.tilt_sigma_rad**2 * (np.eye(3) - about_down) + self.yaw_sigma_rad**2 * about_down
         )
-        return np.cross(self.down_camera, self.down_key @ key_from_camera), covariance
+        return skew(self.down_camera) @ (self.down_key @ key_from_camera), covariance
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,10 +114,10 @@ class Motion:
     # A first step has no velocity to be held against, so a few corners cannot vouch for it.
     is_doubtful: bool = False
 
-    @property
+    @cached_property
     def depth(self) -> float:
         """The corners' median distance."""
-        return float(np.median(np.linalg.norm(self.points, axis=1)))
+        return median(np.linalg.norm(self.points, axis=1))
 
     @property
     def parallax(self) -> float:

@@ -15,6 +15,7 @@ from onloc_edge.localizer.odometry.bundle import (
     Step,
     Structure,
     hides_distortion,
+    median,
 )
 from onloc_edge.localizer.odometry.jump import Reach
 from onloc_edge.localizer.odometry.key_frame import KeyFrame
@@ -289,6 +290,6 @@ def _is_good(key: KeyFrame, bundle: Bundle | None, reach: Reach) -> bool:
 
 
 def _is_worn(key: KeyFrame, last: Bundle) -> bool:
-    depth = np.median(np.linalg.norm(last.structure.points, axis=1))
+    depth = median(np.linalg.norm(last.structure.points, axis=1))
     parallax = np.linalg.norm(last.step.travel) / depth
     return bool(parallax > _KEY_PARALLAX or _tracked_share(key, last) < _KEY_TRACKED_SHARE)
