@@ -118,10 +118,13 @@ class Localizer:
         ratios[Gate.DELAY] = delay_s / MAX_DELAY_S
         if time_s - self._matched_s >= _MATCH_INTERVAL_S or tracked.motion is None:
             self._map_refusal = self._match(tracked, frame_bgr, ratios)
-        if self._aspect.is_wrong:
+        if self._aspect.is_wrong or self._map_refusal is Status.WRONG_LENS:
             # All that was learnt through a squeeze is wrong, also when it ends.
-            if self._aspect.take_verdict() or self._tracker.is_reshaped:
+            if self._aspect.take_verdict():
                 self._start_tracking()
+            elif self._tracker.is_reshaped or self._map_refusal is Status.WRONG_LENS:
+                self._start_tracking()
+                self._aspect = AspectCheck(self._lens)
             return self._refusal(time_s, Status.WRONG_LENS, ratios)
         if ratios[Gate.DELAY] > 1:
             return self._refusal(time_s, Status.LATE_VIDEO, ratios)
@@ -155,6 +158,8 @@ class Localizer:
         matcher = Matcher(overlay, self._stage)
         refusal = contest.follow(matcher, ratios)
         if refusal is not None:
+            if self._aspect.has_reverted(matcher, contest):
+                return Status.WRONG_LENS
             contest.enter(self._seeker.seek(contest, matcher, frame_bgr, tracker.moved_s))
         refusal = contest.decide(matcher, refusal, ratios)
         self._aspect.check(matcher, contest.believed, ratios)

@@ -110,6 +110,15 @@ def test_a_picture_that_was_always_squeezed_is_refused_until_it_is_whole(localiz
     assert verdicts[-1].status is Status.FIX and error_m(verdicts[-1], shots[-1]) < 5
 
 
+def test_a_zoom_that_ends_in_the_dark_is_forgotten(under_way, cruise):
+    shots = with_fault(cruise, injected.scaled(1.4, 1.4), end=FIRST + 3)
+    later = [replace(shot, frame_bgr=shot.frame_bgr * 0) for shot in shots[3:10]] + shots[10:]
+    verdicts = locate(under_way(), shots[:3] + later)
+    assert Fault.WRONG_LENS in verdicts[2].faults
+    assert_none_misleads(verdicts, cruise[FIRST:])
+    assert verdicts[-1].status is Status.FIX and not verdicts[-1].faults
+
+
 @pytest.mark.parametrize(
     "fault",
     [injected.moving_scene((0, 4), entry_s=1), injected.moving_scene((8, 0), 0.5, entry_s=1)],

@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 from onloc_edge.geometry.camera import Camera
+from onloc_edge.localizer.integrity.contest import Contest
 from onloc_edge.localizer.integrity.hypothesis import Hypothesis, Ratios
 from onloc_edge.localizer.matching.matcher import Matcher
 from onloc_edge.localizer.pose import Pose
@@ -20,6 +21,8 @@ _WRONG_SHARE, _RIGHT_SHARE = 1.1, 0.65
 _SURE_VIEWS = 4
 # A squeeze is mimicked by about three times this tilt and this share of focal length.
 _LEARNT_TILT_DEG, _LEARNT_FOCAL_SHARE = 4.0, 0.06
+# A changed lens that has no place after this long is given up.
+_UNPLACED_LENS_S = 30.0
 
 
 class AspectCheck:
@@ -67,6 +70,21 @@ class AspectCheck:
         elif not self._is_sure:
             # Over weak ground, one odd view must not cost the rest of the flight.
             self._doubts = max(self._doubts - 1, 0)
+
+    def has_reverted(self, matcher: Matcher, contest: Contest) -> bool:
+        """Whether a view that fails through a changed lens should be seen through the stated one.
+
+        Odometry can miss the end of a zoom or a squeeze, as in a turn.
+        """
+        estimator, stated = contest.believed.estimator, self._stated
+        if estimator.camera is stated:
+            return False
+        if not contest.is_placed:
+            return estimator.reading.time_s - contest.lens_changed_s > _UNPLACED_LENS_S
+        pose = estimator.predict_match().pose
+        across, down = stated.fx_px / estimator.camera.fx_px, stated.fy_px / estimator.camera.fy_px
+        score = matcher.align(replace(pose, focal_scale=across, aspect=down / across)).score
+        return score >= _CLEAR_SCORE and score > _WRONG_SHARE * matcher.align(pose).score
 
 
 def _has_learnt(pose: Pose, stated: Pose) -> bool:

@@ -70,6 +70,7 @@ class Contest:
         # The sum of the short jumps. The map may be right on either side of them.
         self.seam_ne_m = np.zeros(2)
         self.scene, self.focal = SceneMotion(), FocalCheck()
+        self.lens_changed_s = -math.inf
 
     @property
     def is_contradicted(self) -> bool:
@@ -121,6 +122,7 @@ class Contest:
         self.believed.estimator.change_lens(camera, focal_sigma)
         self.believed.estimator.blur(math.hypot(*self.focal.doubt_ne_m))
         self.focal, self._tentative = FocalCheck(), []
+        self.lens_changed_s = self.believed.estimator.reading.time_s
 
     def drop_tentative(self) -> None:
         """They can no longer be tested."""
