@@ -20,7 +20,7 @@ from onloc_edge.localizer.matching.blocks import Overlay
 from onloc_edge.localizer.matching.matcher import Matcher, Stage
 from onloc_edge.localizer.odometry.stereo import find_obstacles
 from onloc_edge.localizer.seeker import Seeker
-from onloc_edge.localizer.sensors import SensorReader
+from onloc_edge.localizer.sensors import Reading, SensorReader
 from onloc_edge.localizer.settings import LocalizerSettings
 from onloc_edge.localizer.timing.delay import MAX_DELAY_S
 from onloc_edge.localizer.tracker import Tracked, Tracker
@@ -29,6 +29,9 @@ from onloc_edge.observation import Observation
 
 # At this rate a usual exposure smears the picture and the timestamp no longer gives its attitude.
 _MAX_RATE_DPS = 120.0
+# Autopilots take ten positions a second, and in less time a slight motion adds only noise. This is
+# every third frame at 30 Hz, even when their timestamps jitter.
+_SOLVE_INTERVAL_S = 0.083
 # Frames closer together than this show the map the same ground.
 _MATCH_INTERVAL_S = 0.29
 # A take-off point farther than this outside the area is a mistake: odometry cannot bridge it.
@@ -72,6 +75,7 @@ class Localizer:
         self._aspect = AspectCheck(self._lens)
         self._time_s = self._matched_s = -math.inf
         self._map_refusal: Status | None = None
+        self._last: Verdict | None = None
         self._start_tracking()
 
     def anchor(self, lat_deg: float, lon_deg: float, sigma_m: float, time_s: float) -> None:
@@ -105,6 +109,21 @@ class Localizer:
         reading = self._sensors.read(observation)
         if isinstance(reading, Status):
             return self._refusal(time_s, reading)
+        if carried := self._carried(frame_bgr, time_s):
+            return carried
+        self._last = self._solve(frame_bgr, observation, reading)
+        return self._last
+
+    def _carried(self, frame_bgr: np.ndarray, time_s: float) -> Verdict | None:
+        """A frame that follows a solved one closely only confirms it, and changes nothing."""
+        last, contest = self._last, self._tracker.contest
+        if last is None or contest is None or time_s - last.time_s >= _SOLVE_INTERVAL_S:
+            return None
+        carried = self._output.carried(last, contest, time_s)
+        return carried if carried and self._tracker.has_hardly_moved(frame_bgr) else None
+
+    def _solve(self, frame_bgr: np.ndarray, observation: Observation, reading: Reading) -> Verdict:
+        time_s = observation.time_s
         self._tracker.delay.add_reading(reading)
         if len(usable_ground(self._lens, reading.ned_from_camera)[0]) == 0:
             return self._refusal(time_s, Status.NO_GROUND_IN_VIEW)

@@ -75,6 +75,13 @@ class Tracker:
         across, down = self._camera.fx_px / self._lens.fx_px, self._camera.fy_px / self._lens.fy_px
         return abs(math.log(across / down)) > _SAME_LENS
 
+    def has_hardly_moved(self, frame_bgr: np.ndarray) -> bool:
+        """Whether a picture holds no news since the last one that was tracked. Nothing changes."""
+        with self._stage("screen"):
+            preview = self._previewer(GreyFrame(frame_bgr, self._camera))
+        with self._stage("odometry"):
+            return screen(preview) is None and self.odometry.has_hardly_moved(preview)
+
     def track(self, frame_bgr: np.ndarray, stamp_s: float, ratios: Ratios) -> Tracked | Status:
         """Take the picture of the newest reading that `delay` was given."""
         with self._stage("screen"):

@@ -153,3 +153,5 @@ class Verdict:
     resets: int = 0
     faults: tuple[Fault, ...] = ()
     learnt: Learnt | None = None
+    # The frame was tracked but not solved, so a flight takes the same course without it.
+    is_carried: bool = False

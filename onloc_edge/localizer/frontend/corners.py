@@ -14,6 +14,9 @@ _FLOW_WINDOW_PX, _FLOW_LEVELS = 15, 3
 _REACH_OVER_NEAREST = 3.0
 # A corner that is tracked back misses its start by more than this when it has slid or is hidden.
 _ROUND_TRIP_PX = 0.7
+# Between two solved frames, so many corners are watched. This share of them must stay within a
+# shallow pyramid's reach, and within the second distance of one motion, which roofs nearly share.
+_WATCHED_CORNERS, _WATCHED_SHARE, _NEAR_LEVELS, _NEAR_PX, _TOGETHER_PX = 24, 0.7, 2, 20.0, 2.0
 # The features sought for each level of their pyramid, whose steps are 1.2.
 _LEVEL_FEATURES, _FEATURE_CONTRAST = 175, 7
 
@@ -61,6 +64,20 @@ def track_corners(
     return seen_xy, found
 
 
+def has_hardly_moved(before: Preview, corners_xy: np.ndarray, after: Preview) -> bool:
+    """Whether the (N, 2) corners are found again close by, all moving much as one."""
+    start_xy = corners_xy[:: max(len(corners_xy) // _WATCHED_CORNERS, 1)]
+    moved_xy, found = _flow(before.detail, after.detail, start_xy, start_xy, _NEAR_LEVELS)
+    shifts_px = np.linalg.norm(moved_xy - start_xy, axis=1)
+    is_near = found & (shifts_px < _NEAR_PX)
+    if np.count_nonzero(is_near) < _WATCHED_SHARE * len(start_xy):
+        return False
+    agree = cv2.estimateAffine2D(
+        start_xy[is_near], moved_xy[is_near], ransacReprojThreshold=_TOGETHER_PX
+    )[1]
+    return np.count_nonzero(agree) >= _WATCHED_SHARE * len(start_xy)
+
+
 def match_features(before: Preview, after: Preview, levels: int) -> tuple[np.ndarray, np.ndarray]:
     """Two (N, 2) sets of pixels that look alike, many wrongly, however far the view has moved."""
     orb = cv2.ORB.create(
@@ -79,7 +96,11 @@ def match_features(before: Preview, after: Preview, levels: int) -> tuple[np.nda
 
 
 def _flow(
-    before: np.ndarray, after: np.ndarray, start_xy: np.ndarray, guess_xy: np.ndarray
+    before: np.ndarray,
+    after: np.ndarray,
+    start_xy: np.ndarray,
+    guess_xy: np.ndarray,
+    levels: int = _FLOW_LEVELS,
 ) -> tuple[np.ndarray, np.ndarray]:
     moved_xy, found, _ = cv2.calcOpticalFlowPyrLK(
         before,
@@ -87,7 +108,7 @@ def _flow(
         start_xy.astype(np.float32),
         guess_xy.astype(np.float32),
         winSize=(_FLOW_WINDOW_PX,) * 2,
-        maxLevel=_FLOW_LEVELS,
+        maxLevel=levels,
         flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
     )
     return moved_xy.astype(float), found.ravel().astype(bool)

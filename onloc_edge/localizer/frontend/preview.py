@@ -28,6 +28,16 @@ class Preview:
     grey: np.ndarray
     detail: np.ndarray
 
+    def tangents_from_pixels(self, pixels_xy: np.ndarray) -> np.ndarray:
+        """(N, 2) right and down, for a unit forward."""
+        camera = self.camera
+        return (pixels_xy - [camera.cx_px, camera.cy_px]) / [camera.fx_px, camera.fy_px]
+
+    def pixels_from_tangents(self, tangents: np.ndarray) -> np.ndarray:
+        """(N, 2) across and down."""
+        camera = self.camera
+        return tangents * [camera.fx_px, camera.fy_px] + [camera.cx_px, camera.cy_px]
+
 
 class Previewer:
     """Makes previews for one camera."""

@@ -74,6 +74,24 @@ class Output:
             return refused
         return replace(refused, status=Status.ODOMETRY, position=position, refusal=refused.status)
 
+    def carried(self, solved: Verdict, contest: Contest, time_s: float) -> Verdict | None:
+        """The last verdict moved on along its velocity, unless it would no longer hold by then."""
+        ahead_s, velocity, position = time_s - solved.time_s, solved.velocity, solved.position
+        age_s = contest.believed.estimator.reading.time_s + ahead_s - contest.known_s
+        lasts_s = _FIX_S if solved.status is Status.FIX else contest.odometry_max_s
+        if velocity is None or (position and age_s > lasts_s):
+            return None
+        if position:
+            plane, ne_mps = self._area.plane, contest.believed.estimator.last_velocity_ne_mps
+            ne_m = plane.ne_from_geodetic(position.lat_deg, position.lon_deg) + ne_mps * ahead_s
+            strayed_m2 = (velocity.sigma_mps * ahead_s) ** 2 * np.eye(2)
+            covariance = position.covariance_ne_m2 + strayed_m2
+            position = Position(*plane.geodetic_from_ne(*ne_m), covariance)
+        velocity = replace(velocity, interval_s=velocity.interval_s + 2 * ahead_s)
+        return replace(
+            solved, time_s=time_s, position=position, velocity=velocity, match=None, is_carried=True
+        )
+
     def _position(self, contest: Contest, rate_dps: float, delay_s: float) -> Position:
         """At the timestamp, with what an uncertain exposure does to a moving, turning camera."""
         estimator, pose = contest.believed.estimator, contest.believed.estimator.pose

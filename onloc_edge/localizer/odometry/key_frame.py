@@ -75,8 +75,8 @@ class KeyFrame:
         """
         down_camera, kept = ned_from_key[2], len(tracked.tangents)
         drop = abs(float(np.median(tracked.points @ down_camera))) if kept else height_m
-        added = _tangents(
-            preview, new_corners(preview, down_camera, _pixels(preview, tracked.tangents))
+        added = preview.tangents_from_pixels(
+            new_corners(preview, down_camera, preview.pixels_from_tangents(tracked.tangents))
         )
         tangents = np.vstack([tracked.tangents, added])
         rays_ned = true_rays(tangents, tracked.lens) @ ned_from_key.T
@@ -114,10 +114,12 @@ class KeyFrame:
         homography = (
             pixel_from_ray @ guess.key_from_camera.T @ across_ground @ np.linalg.inv(pixel_from_ray)
         )
-        key_xy = _pixels(preview, known.tangents)
-        expected_xy = _pixels(preview, project(known, guess, sensed.rates_rps)[0][:, 1:])
+        key_xy = preview.pixels_from_tangents(known.tangents)
+        expected_xy = preview.pixels_from_tangents(
+            project(known, guess, sensed.rates_rps)[0][:, 1:]
+        )
         seen_xy, found = track_corners(self.preview, key_xy, preview, homography, expected_xy)
-        tangents = _tangents(preview, seen_xy[found])
+        tangents = preview.tangents_from_pixels(seen_xy[found])
         turn_rad, covariance = sensed.prior(guess.key_from_camera)
         return adjust(
             known.chosen(found),
@@ -132,7 +134,7 @@ class KeyFrame:
     def _features(self, preview: Preview, levels: int) -> tuple[np.ndarray, np.ndarray]:
         """Two (N, 3) sets of rays, here and in `preview`, that look alike. Many are wrong."""
         here, there = (
-            true_rays(_tangents(preview, each.reshape(-1, 2)), self.structure.lens)
+            true_rays(preview.tangents_from_pixels(each.reshape(-1, 2)), self.structure.lens)
             for each in match_features(self.preview, preview, levels)
         )
         return here, there
@@ -170,13 +172,3 @@ class KeyFrame:
         travel_ned = np.append(before_from_after[:, 2], 1 - height_ratio) * self.drop
         turned = rotation_about_down(np.degrees(np.arctan2(sin, cos))) @ ned_from_camera
         return Step(travel_ned @ self.ned_from_key, self.ned_from_key.T @ turned)
-
-
-def _tangents(preview: Preview, pixels_xy: np.ndarray) -> np.ndarray:
-    camera = preview.camera
-    return (pixels_xy - [camera.cx_px, camera.cy_px]) / [camera.fx_px, camera.fy_px]
-
-
-def _pixels(preview: Preview, tangents: np.ndarray) -> np.ndarray:
-    camera = preview.camera
-    return tangents * [camera.fx_px, camera.fy_px] + [camera.cx_px, camera.cy_px]

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from onloc_edge.geometry.attitude import rotation_from_vector, vector_between_rad
+from onloc_edge.localizer.frontend.corners import has_hardly_moved
 from onloc_edge.localizer.frontend.preview import Preview
 from onloc_edge.localizer.odometry.bundle import (
     LENS_SIZE,
@@ -111,6 +112,13 @@ class VisualOdometry:
         motion = self._follow(self._preview, time_s, preview, expected)
         self._preview, self._time_s = preview, time_s
         return motion
+
+    def has_hardly_moved(self, preview: Preview) -> bool:
+        """Whether a picture is the last one over again, but for a slight motion."""
+        if self._preview is None or self._bundle is None:
+            return False
+        corners_xy = self._preview.pixels_from_tangents(self._bundle.structure.tangents)
+        return has_hardly_moved(self._preview, corners_xy, preview)
 
     def stereo_pair(self) -> StereoPair | None:
         """The nearer key frame that is far enough from the last frame to show heights."""
