@@ -70,14 +70,14 @@ def watch(checkout: Path, model: Path, area: Path, cruise: Path, video: Path) ->
             # Not getrusage, whose figure for a child starts at its parent's.
             peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{run.pid}/status").read_text())
             run.terminate()
-            counts = re.search(rb"located (\d+) of (\d+) frames", run.stderr.read())
+            counts = re.search(rb"located (\d+) frames in ([\d.]+) s", run.stderr.read())
     heard = autopilot.heard()
     sent_s = np.array([each.time_s - started_s for each in heard])
     off_map_s = sent_s[(sent_s > LEAVES_MAP_S[0]) & (sent_s < CRUISE_S)]
     return Watched(
         sent_s.min(initial=math.inf),
         (used_s[1] - used_s[0]) / (LEAVES_MAP_S[0] - _LOCKED_S),
-        int(counts[1]) / int(counts[2]) if counts else math.nan,
+        int(counts[1]) / round(float(counts[2]) * RATE_HZ) if counts else math.nan,
         np.diff([LEAVES_MAP_S[0], *off_map_s, CRUISE_S]).max(),
         int(peak[1]) * 1024 / 1e6,
         max((each.error_m for each in heard), default=math.nan),

@@ -71,8 +71,9 @@ class Runtime:
         if session.review and session.review.problems:
             raise UnsafeParameters(session.review.problems)
         self._hold.update(session.vehicle, now_s)
-        if result := self._scheduler.step(session.vehicle, now_s):
+        if result := self._scheduler.collect(now_s):
             self._take(result, now_s)
+        self._scheduler.submit(session.vehicle, now_s)
         if self._metronome.is_due(now_s):
             replies = self._tick(now_s) + replies
         return replies + self._announcer.take()

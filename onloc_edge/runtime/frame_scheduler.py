@@ -1,6 +1,7 @@
-"""Pairs the newest frame with the attitude at its exposure, whenever the localizer is free."""
+"""Pairs each frame with the attitude at its exposure, and skips those that grow stale."""
 
 import math
+from collections import deque
 from dataclasses import replace
 
 from onloc_edge.autopilot.vehicle import Vehicle
@@ -9,15 +10,13 @@ from onloc_edge.config import Config
 from onloc_edge.errors import OnlocError
 from onloc_edge.localizer.verdict import Status
 from onloc_edge.runtime.ground_hold import GroundHold
-from onloc_edge.runtime.worker import Job, Result, Worker
+from onloc_edge.runtime.worker import MAX_BACKLOG_S, Job, Result, Worker
 
 # An older frame could not be located before its position is too old to send.
 _MAX_FRAME_AGE_S = 1.0
 _CAMERA_SILENT_S = 2.0
 # Telemetry for an exposure comes within this, or not at all.
 _TELEMETRY_WAIT_S = 0.3
-# More frames than positions would add heat and recording, and no accuracy.
-_MIN_INTERVAL_S = 0.095
 # Far longer than a search of the largest area.
 _HUNG_S = 30.0
 _REOPEN_FROZEN_S = 2.0
@@ -34,27 +33,33 @@ class FrameScheduler:
         self.has_camera = False
         # Whether the last frame could be given an attitude.
         self.has_attitude = True
-        self._waiting: Frame | None = None
+        self._waiting: deque[Frame] = deque()
         self._taken_s = self._exposure_s = -math.inf
         self._busy_since_s: float | None = None
         self._frozen_since_s = math.inf
         self._needs_reset = False
 
-    def step(self, vehicle: Vehicle, now_s: float) -> Result | None:
-        """Collect a result if there is one. The next job starts at the next step."""
-        frame = self._camera.newest()
+    def submit(self, vehicle: Vehicle, now_s: float) -> None:
+        """Take the camera's newest frame, and start on the oldest one if the localizer is free."""
+        frame, waiting = self._camera.newest(), self._waiting
         self.has_camera = frame is not None and now_s - frame.time_s < _CAMERA_SILENT_S
-        if self._busy_since_s is not None:
-            return self._collect(self._busy_since_s, now_s)
         if vehicle.is_landed(now_s):
-            self._needs_reset, self._waiting = True, None
-        elif self._waiting is None and frame and frame.time_s >= self._taken_s + _MIN_INTERVAL_S:
-            self._waiting, self._taken_s = frame, frame.time_s
-        if self._waiting:
-            self._offer(self._waiting, vehicle, now_s)
-        return None
+            self._needs_reset = True
+            waiting.clear()
+        elif frame and frame.time_s > self._taken_s:
+            self._taken_s = frame.time_s
+            # One that only waits for its telemetry is not held up by the localizer.
+            is_lagging = waiting and frame.time_s - waiting[0].time_s > MAX_BACKLOG_S
+            if is_lagging and self._is_due(waiting[0], vehicle, now_s):
+                waiting.clear()
+            waiting.append(frame)
+        if self._busy_since_s is None and waiting and self._is_due(waiting[0], vehicle, now_s):
+            self._offer(waiting.popleft(), vehicle, now_s)
 
-    def _collect(self, busy_since_s: float, now_s: float) -> Result | None:
+    def collect(self, now_s: float) -> Result | None:
+        """The result, if there is one."""
+        if (busy_since_s := self._busy_since_s) is None:
+            return None
         if (result := self._worker.poll()) is None:
             if now_s - busy_since_s > _HUNG_S:
                 raise OnlocError(
@@ -69,12 +74,13 @@ class FrameScheduler:
             self._camera.reopen()
         return result
 
+    def _is_due(self, frame: Frame, vehicle: Vehicle, now_s: float) -> bool:
+        exposure_s = frame.time_s - self._delay_s
+        has_telemetry = frame.observation or vehicle.has_reached(exposure_s, self._mount)
+        return bool(has_telemetry) or now_s - exposure_s >= _TELEMETRY_WAIT_S
+
     def _offer(self, frame: Frame, vehicle: Vehicle, now_s: float) -> None:
         exposure_s = frame.time_s - self._delay_s
-        is_early = not frame.observation and not vehicle.has_reached(exposure_s, self._mount)
-        if is_early and now_s - exposure_s < _TELEMETRY_WAIT_S:
-            return
-        self._waiting = None
         if now_s - frame.time_s > _MAX_FRAME_AGE_S:
             return
         if frame.observation:

@@ -19,7 +19,7 @@ from onloc_edge.runtime.encoder import Encoder
 from onloc_edge.runtime.predictor import Predictor
 from onloc_edge.runtime.recorder import Recorder
 from onloc_edge.runtime.stream import Metronome, PositionStream
-from onloc_edge.runtime.worker import Job, Result, Worker
+from onloc_edge.runtime.worker import MAX_BACKLOG_S, Job, Result, Worker
 
 _log = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ _LINGER_S = 0.5
 
 
 class Playback:
-    """Steps as `Runtime` does. Like a live camera, it skips frames while the localizer is busy."""
+    """Steps as `Runtime` does. Like a live camera, it skips frames when the localizer lags."""
 
     def __init__(
         self,
@@ -98,6 +98,8 @@ class Playback:
                 break
             self._next += 1
         if due := frames[first : self._next]:
+            if due[-1].observation.time_s - due[0].observation.time_s <= MAX_BACKLOG_S:
+                due, self._next = due[:1], first + 1
             record, reset = due[-1], any(record.reset for record in due)
             read = partial(self._flight.read_frame, record)
             self._worker.submit(Job(read, record.observation, reset, record.anchor))

@@ -69,7 +69,11 @@ class Predictor:
                 # The other place had a heading of its own.
                 self._has_jumped, self._trend = True, _VelocityTrend()
             self._resets = verdict.resets
-        if verdict.velocity and all(map(math.isfinite, astuple(verdict.velocity))):
+        if (
+            verdict.velocity
+            and not verdict.is_carried
+            and all(map(math.isfinite, astuple(verdict.velocity)))
+        ):
             self._trend.add(verdict.time_s, verdict.velocity)
         found, self.is_tracking = verdict.position, False
         if (

@@ -51,8 +51,9 @@ class Recorder:
         self._thread.start()
 
     def add(self, result: Result, truth: tuple[float, float] | None) -> None:
-        """Queue a frame, without ever waiting."""
-        if result.frame_bgr is None or not self._thread.is_alive():
+        """Queue a frame, without ever waiting. A replay needs none that was only carried."""
+        is_needed = result.job.anchor or not result.verdict.is_carried
+        if result.frame_bgr is None or not is_needed or not self._thread.is_alive():
             return
         if self._entries.qsize() < _BACKLOG:
             self._entries.put((result, truth))

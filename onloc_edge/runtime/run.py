@@ -22,6 +22,7 @@ from onloc_edge.flight.folder import Flight, with_focal_sigma
 from onloc_edge.formats.camera_file import read_camera, read_focal_sigma
 from onloc_edge.runtime.announcer import status_text
 from onloc_edge.runtime.core import Runtime, UnsafeParameters
+from onloc_edge.runtime.frame_rate import FrameRate
 from onloc_edge.runtime.playback import Playback
 from onloc_edge.runtime.recorder import Recorder
 from onloc_edge.runtime.service import notify, stop_signal
@@ -83,7 +84,8 @@ def fly(
         recorder = Recorder(record, config.record.quota_mb, lens, settings) if record else None
         if recorder:
             opened.callback(recorder.close)
-        runtime = Runtime(config, camera, worker, takeoff, recorder)
+        rate = FrameRate()
+        runtime = Runtime(config, camera, worker, takeoff, recorder, rate.add)
         _log.info(
             "locating %s for %s as %s", camera.name, link.address, config.output.message.value
         )
@@ -96,7 +98,7 @@ def fly(
             raise
         finally:
             link.send(status_text(farewell, is_warning=True))
-            if summary := runtime.gnss_check.summary():
+            for summary in filter(None, [rate.summary(), runtime.gnss_check.summary()]):
                 _log.info("%s", summary)
 
 

@@ -28,6 +28,8 @@ _log = logging.getLogger(__name__)
 # One odd frame is not worth the seconds that a restart costs; a broken engine fails every time.
 _MAX_FAILURES_IN_A_ROW = 3
 _CLOSE_WAIT_S = 1.0
+# Frames wait their turn behind one that is matched with the map. A longer backlog is skipped.
+MAX_BACKLOG_S = 0.09
 
 
 @dataclass(frozen=True, eq=False)
