@@ -49,6 +49,8 @@ def _options(
 ) -> None:
     # OpenCV reads this as it loads. Its warnings quote a camera's source, password and all.
     os.environ.setdefault("OPENCV_LOG_LEVEL", "ERROR")
+    # The localizer's matrices are so small that a pool of threads slows them many times over.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 def main() -> None:

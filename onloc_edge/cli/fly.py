@@ -1,6 +1,7 @@
 """Commands that talk to an autopilot."""
 
 import logging
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -43,6 +44,8 @@ def run(
     record: _Record = None,
 ) -> None:
     """Locate the camera's frames and send the positions to the autopilot."""
+    # OpenCV reads this as it loads. On pictures this small, its pool costs more than it saves.
+    os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")
     from onloc_edge.runtime.run import run
 
     _log_to_terminal()

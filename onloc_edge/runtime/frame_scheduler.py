@@ -33,28 +33,34 @@ class FrameScheduler:
         self.has_camera = False
         # Whether the last frame could be given an attitude.
         self.has_attitude = True
+        # Frames that wait for their telemetry, and then for the localizer.
         self._waiting: deque[Frame] = deque()
+        self._due: deque[Frame] = deque()
         self._taken_s = self._exposure_s = -math.inf
         self._busy_since_s: float | None = None
         self._frozen_since_s = math.inf
-        self._needs_reset = False
+        self._needs_reset = self._is_lagging = False
 
     def submit(self, vehicle: Vehicle, now_s: float) -> None:
         """Take the camera's newest frame, and start on the oldest one if the localizer is free."""
-        frame, waiting = self._camera.newest(), self._waiting
+        frame, waiting, due = self._camera.newest(), self._waiting, self._due
         self.has_camera = frame is not None and now_s - frame.time_s < _CAMERA_SILENT_S
         if vehicle.is_landed(now_s):
             self._needs_reset = True
             waiting.clear()
+            due.clear()
         elif frame and frame.time_s > self._taken_s:
             self._taken_s = frame.time_s
-            # One that only waits for its telemetry is not held up by the localizer.
-            is_lagging = waiting and frame.time_s - waiting[0].time_s > MAX_BACKLOG_S
-            if is_lagging and self._is_due(waiting[0], vehicle, now_s):
-                waiting.clear()
             waiting.append(frame)
-        if self._busy_since_s is None and waiting and self._is_due(waiting[0], vehicle, now_s):
-            self._offer(waiting.popleft(), vehicle, now_s)
+        while waiting and self._has_telemetry(waiting[0], vehicle, now_s):
+            # Once the backlog is too long, only the newest frame counts until the next job.
+            self._is_lagging |= bool(due) and waiting[0].time_s - due[0].time_s > MAX_BACKLOG_S
+            if self._is_lagging:
+                due.clear()
+            due.append(waiting.popleft())
+        if self._busy_since_s is None and due:
+            self._is_lagging = False
+            self._offer(due.popleft(), vehicle, now_s)
 
     def collect(self, now_s: float) -> Result | None:
         """The result, if there is one."""
@@ -74,10 +80,11 @@ class FrameScheduler:
             self._camera.reopen()
         return result
 
-    def _is_due(self, frame: Frame, vehicle: Vehicle, now_s: float) -> bool:
+    def _has_telemetry(self, frame: Frame, vehicle: Vehicle, now_s: float) -> bool:
+        """Or has waited as long as any would take."""
         exposure_s = frame.time_s - self._delay_s
-        has_telemetry = frame.observation or vehicle.has_reached(exposure_s, self._mount)
-        return bool(has_telemetry) or now_s - exposure_s >= _TELEMETRY_WAIT_S
+        has_come = frame.observation or vehicle.has_reached(exposure_s, self._mount)
+        return bool(has_come) or now_s - exposure_s >= _TELEMETRY_WAIT_S
 
     def _offer(self, frame: Frame, vehicle: Vehicle, now_s: float) -> None:
         exposure_s = frame.time_s - self._delay_s

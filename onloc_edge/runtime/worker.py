@@ -29,7 +29,7 @@ _log = logging.getLogger(__name__)
 _MAX_FAILURES_IN_A_ROW = 3
 _CLOSE_WAIT_S = 1.0
 # Frames wait their turn behind one that is matched with the map. A longer backlog is skipped.
-MAX_BACKLOG_S = 0.09
+MAX_BACKLOG_S = 0.15
 
 
 @dataclass(frozen=True, eq=False)
