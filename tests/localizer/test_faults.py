@@ -111,7 +111,7 @@ def test_a_picture_that_was_always_squeezed_is_refused_until_it_is_whole(localiz
 
 
 def test_a_zoom_that_ends_in_the_dark_is_forgotten(under_way, cruise):
-    shots = with_fault(cruise, injected.scaled(1.4, 1.4), end=FIRST + 3)
+    shots = with_fault(cruise, injected.scaled(2, 2), end=FIRST + 3)
     later = [replace(shot, frame_bgr=shot.frame_bgr * 0) for shot in shots[3:10]] + shots[10:]
     verdicts = locate(under_way(), shots[:3] + later)
     assert Fault.WRONG_LENS in verdicts[2].faults

@@ -28,6 +28,8 @@ _OUTLIER_SQUARED_SIGMAS = 24.0
 # is then the DEM's errors and the buildings, which mislead. This slant or climb outweighs them.
 _FOCAL_OFF_NADIR_DEG, _FOCAL_CLIMB_SHARE = 15.0, 0.3
 _ROUNDS = 4
+# Each is long enough to have errors of its own, and there are enough to give a scatter.
+_JACKKNIFE_BLOCKS = 4
 # How firmly each channel is held while the pictures alone give the attitude.
 _PINNED_SIGMAS = np.array(
     [0.5, 0.5, 10.0, np.inf, np.inf, np.inf, 0.01, 0.04, 0.04, 0.01, 0.01, 0.02]
@@ -68,7 +70,9 @@ def estimate(
         surprises = noise.surprises(residuals - jacobian @ change) / trust
         trust = 1 / np.maximum(surprises / _OUTLIER_SQUARED_SIGMAS, 1) ** 2
 
-    sigmas = np.minimum(sigmas, 1) * _EXPECTED
+    columns = np.dstack([instruments, jacobian, residuals])
+    scatter = _jackknife_sigmas(model.steps, information, tuning, columns, free)
+    sigmas = np.minimum(np.maximum(sigmas, scatter), 1) * _EXPECTED
     calibration = model.calibration_of(values)
     if not free[_DELAY]:
         calibration = calibration.model_copy(update={"delay_s": start.delay_s})
@@ -87,6 +91,22 @@ def estimate(
             for i, unknown in enumerate(UNKNOWNS)
         ],
     )
+
+
+def _jackknife_sigmas(
+    steps: np.ndarray,
+    information: np.ndarray,
+    tuning: np.ndarray,
+    columns: np.ndarray,
+    free: np.ndarray,
+) -> np.ndarray:
+    """From how far the parts of the flight disagree, which shows errors that no model names."""
+    changes = []
+    for block in np.array_split(np.arange(len(steps)), _JACKKNIFE_BLOCKS):
+        without = information.copy()
+        without[block] = 0
+        changes.append(_solve(Noise(steps, without, tuning).products(columns), free)[0])
+    return np.std(changes, axis=0) * math.sqrt(_JACKKNIFE_BLOCKS - 1)
 
 
 def _solve_determined(
