@@ -15,8 +15,8 @@ from onloc_edge.geometry.plane import LocalPlane
 from onloc_edge.localizer.estimator import state as at
 from onloc_edge.localizer.estimator.estimator import Estimator
 from onloc_edge.localizer.measurement import Correspondences, ground_tracks
-from onloc_edge.localizer.odometry.bundle import Step
 from onloc_edge.localizer.odometry.motion import Lens, MeanVelocity, Motion
+from onloc_edge.localizer.odometry.structure import Step
 from onloc_edge.localizer.pose import Pose, view_centre_ne_m
 from onloc_edge.localizer.sensors import Reading
 from onloc_edge.localizer.settings import LocalizerSettings

@@ -11,7 +11,8 @@ from onloc_edge.geometry.attitude import (
     rotation_from_vector,
     vector_between_rad,
 )
-from onloc_edge.localizer.odometry.bundle import MIN_TRACKS, Step, Structure, adjust
+from onloc_edge.localizer.odometry.bundle import MIN_TRACKS, adjust
+from onloc_edge.localizer.odometry.structure import Step, Structure
 from onloc_edge.localizer.verdict import worst_sigma
 from tests.localizer.measured import nees
 

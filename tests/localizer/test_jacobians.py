@@ -13,7 +13,7 @@ from onloc_edge.localizer import measurement
 from onloc_edge.localizer.estimator import ground, telemetry, travel
 from onloc_edge.localizer.estimator import state as at
 from onloc_edge.localizer.estimator.state import State
-from onloc_edge.localizer.odometry import bundle
+from onloc_edge.localizer.odometry import structure
 from onloc_edge.localizer.odometry.motion import Lens
 from onloc_edge.localizer.sensors import Reading
 
@@ -92,16 +92,18 @@ def test_the_change_between_two_poses_undoes_a_change(state, rng):
 @pytest.mark.parametrize("distortion", [0.0, -0.03])
 def test_project(rng, distortion):
     lens, (key_rps, rates_rps) = np.array([0.04, distortion, 0.0]), rng.normal(0, 0.3, (2, 3))
-    known = bundle.Structure(rays(rng)[:, 1:], rng.normal(4.6, 0.1, 12), lens, np.eye(15), key_rps)
-    step = bundle.Step(rng.normal(0, 5, 3), rotation_from_vector(rng.normal(0, 0.05, 3)))
+    known = structure.Structure(
+        rays(rng)[:, 1:], rng.normal(4.6, 0.1, 12), lens, np.eye(15), key_rps
+    )
+    step = structure.Step(rng.normal(0, 5, 3), rotation_from_vector(rng.normal(0, 0.05, 3)))
 
     def projected(change):
         # A corner depends on its own depth alone, so one change of them all gives that column.
-        moved = bundle.changed(known, step, np.pad(change, (0, 11), "edge"))
-        return bundle.project(*moved, rates_rps)[0]
+        moved = structure.changed(known, step, np.pad(change, (0, 11), "edge"))
+        return structure.project(*moved, rates_rps)[0]
 
     # Three rounds invert the distortion nearly, and the Jacobian is of the exact inverse.
-    jacobian = bundle.project(known, step, rates_rps)[1]
+    jacobian = structure.project(known, step, rates_rps)[1]
     assert jacobian == pytest.approx(numerical(projected, 10), abs=1e-4)
 
 
@@ -116,7 +118,7 @@ def test_in_metres(state, rng):
 
 
 def test_step_from_key(state, rng):
-    step = bundle.Step(rng.normal(0, 5, 3), rotation_from_vector(rng.normal(0, 0.05, 3)))
+    step = structure.Step(rng.normal(0, 5, 3), rotation_from_vector(rng.normal(0, 0.05, 3)))
     stepped = state.copy()
     jacobian = travel.step_from_key(stepped, step, depth=80)
 

@@ -7,8 +7,8 @@ import numpy as np
 from onloc_edge.geometry.attitude import rotation_from_vector, skew, vector_between_rad
 from onloc_edge.localizer.estimator import state as at
 from onloc_edge.localizer.estimator.state import State
-from onloc_edge.localizer.odometry.bundle import Step
 from onloc_edge.localizer.odometry.motion import MeanVelocity, Motion
+from onloc_edge.localizer.odometry.structure import Step
 from onloc_edge.localizer.unseen import MANOEUVRE_S, UNSEEN_ACCELERATION_MPS2
 
 # A lens is not quite its file, and tracks are not quite independent, so the solver's own sigmas are

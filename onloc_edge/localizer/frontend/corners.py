@@ -75,7 +75,7 @@ def has_hardly_moved(before: Preview, corners_xy: np.ndarray, after: Preview) ->
     agree = cv2.estimateAffine2D(
         start_xy[is_near], moved_xy[is_near], ransacReprojThreshold=_TOGETHER_PX
     )[1]
-    return np.count_nonzero(agree) >= _WATCHED_SHARE * len(start_xy)
+    return bool(np.count_nonzero(agree) >= _WATCHED_SHARE * len(start_xy))
 
 
 def match_features(before: Preview, after: Preview, levels: int) -> tuple[np.ndarray, np.ndarray]:

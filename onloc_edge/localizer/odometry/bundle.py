@@ -1,12 +1,20 @@
 """Two views of the same corners: the travel and turn, their depths, and the lens's errors."""
 
 import math
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import dataclass
 
 import numpy as np
 
-from onloc_edge.geometry.attitude import rotation_from_vector, skew
+from onloc_edge.localizer.odometry.structure import (
+    SHARED_SIZE,
+    STEP_SIZE,
+    Step,
+    Structure,
+    changed,
+    median,
+    project,
+    squared,
+)
 
 # Twice the equations that a motion and a lens need, after each corner's own depth.
 MIN_TRACKS = 15
@@ -31,69 +39,6 @@ _FREE_TRAVEL_SIGMA = 1.0
 # The lens shows in a pan of this much, or in this much travel at these angles to its axis.
 _REVEALING_PAN_RAD, _REVEALING_PARALLAX, _REVEALING_TRAVEL_DEG = math.radians(5), 0.02, (20, 60)
 
-# The unknowns: travel, turn, the lens's three errors, and then the depths.
-LENS_SIZE = 3
-_STEP_SIZE, _SHARED_SIZE = 6, 6 + LENS_SIZE
-# Beyond any preview's rim.
-_WIDEST_TANGENT = 2.0
-_SUM = np.ones((2, 1))
-
-
-@dataclass(frozen=True, eq=False)
-class Structure:
-    """N corners at (N, 2) `tangents`, right and down, as the stated lens gives them.
-
-    `lens` is the logarithm of the focal scale, a radial distortion, and the seconds that a rolling
-    shutter takes for a unit of tangent. `covariance` is of those three and then the N `log_depths`,
-    with no part that scales all the depths together. The camera turned at (3,) `rates_rps`.
-    """
-
-    tangents: np.ndarray
-    log_depths: np.ndarray
-    lens: np.ndarray
-    covariance: np.ndarray
-    rates_rps: np.ndarray = field(default_factory=lambda: np.zeros(3))
-
-    @cached_property
-    def points(self) -> np.ndarray:
-        """(N, 3) on the camera's axes, in the odometry's own unit of length."""
-        in_rows = true_rays(self.tangents, self.lens) * np.exp(self.log_depths)[:, None]
-        return in_rows + self.lens[2] * _swept(in_rows, self.rates_rps)
-
-    @property
-    def depth_variances(self) -> np.ndarray:
-        """(N,) of the log depths."""
-        return self.covariance.diagonal()[LENS_SIZE:]
-
-    def chosen(self, which: np.ndarray) -> "Structure":
-        """The corners of an (N,) mask."""
-        if which.all():
-            return self
-        kept = np.append([True] * LENS_SIZE, which)
-        return replace(
-            self,
-            tangents=self.tangents[which],
-            log_depths=self.log_depths[which],
-            covariance=self.covariance[kept][:, kept],
-        )
-
-
-@dataclass(frozen=True, eq=False)
-class Step:
-    """A camera relative to the key frame: its (3,) place on the key's axes, and its attitude."""
-
-    travel: np.ndarray
-    key_from_camera: np.ndarray
-
-    def seen(self, points_key: np.ndarray) -> np.ndarray:
-        """(N, 3) points on this camera's axes."""
-        return (points_key - self.travel) @ self.key_from_camera
-
-    def then(self, later: "Step") -> "Step":
-        """This step and another that starts where it ends."""
-        turn = self.key_from_camera
-        return Step(self.travel + turn @ later.travel, turn @ later.key_from_camera)
-
 
 @dataclass(frozen=True, eq=False)
 class Bundle:
@@ -110,77 +55,6 @@ class Bundle:
     fits_sensors: bool
 
 
-def median(values: np.ndarray) -> float:
-    """Of (N,) values. NumPy's own takes five times as long over so few."""
-    ordered = np.sort(values)
-    return float(ordered[len(values) // 2] + ordered[(len(values) - 1) // 2]) / 2
-
-
-def true_rays(tangents: np.ndarray, lens: np.ndarray) -> np.ndarray:
-    """(N, 3) rays. The focal scale is their forward part, so that it leaves a map's scale alone."""
-    rays = np.full((len(tangents), 3), math.exp(lens[0]))
-    rays[:, 1:] = tangents * (1 + lens[1] * _squared(tangents))
-    return rays
-
-
-def _squared(vectors: np.ndarray) -> np.ndarray:
-    """(N, 1) squared lengths of (N, 2) vectors."""
-    return (vectors * vectors) @ _SUM
-
-
-def _within_lens(tangents: np.ndarray) -> np.ndarray:
-    return np.minimum(np.maximum(tangents, -_WIDEST_TANGENT), _WIDEST_TANGENT)
-
-
-def _swept(points: np.ndarray, rates_rps: np.ndarray) -> np.ndarray:
-    """How far the camera's turn moves (N, 3) points by their own row's time, for a unit readout."""
-    rows = _within_lens(points[:, 2:] / np.maximum(points[:, :1], 1e-9))
-    return rows * (points @ skew(rates_rps).T)
-
-
-def project(known: Structure, step: Step, rates_rps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each corner's log depth and stated tangents in the new frame, (N, 3), with the Jacobian.
-
-    That is (N, 3, 10), by the travel, the turn, the lens and the corner's own log depth.
-    """
-    points_key, focal_scale, distortion = known.points, math.exp(known.lens[0]), known.lens[1]
-    points = step.seen(points_key)
-    swept = _swept(points, rates_rps)
-    points -= known.lens[2] * swept
-    # A point behind the camera is an outlier, and needs only to stay finite.
-    forward = np.maximum(points[:, :1], 1e-2 * points_key[:, :1])
-    tangents = ideal = _within_lens(focal_scale * points[:, 1:] / forward)
-    for _ in range(3):
-        tangents = ideal / (1 + distortion * _squared(tangents))
-
-    # With the corners along the last axis, where NumPy's loops are long and quick.
-    camera_from_key, jacobian = step.key_from_camera.T, np.empty((3, _SHARED_SIZE + 1, len(points)))
-    jacobian[:, :3], jacobian[:, 3:6] = -camera_from_key[..., None], skew(points).transpose(1, 2, 0)
-    jacobian[:, 6] = camera_from_key[:, :1] * points_key[:, 0]
-    bulge = known.tangents * _squared(known.tangents) * np.exp(known.log_depths)[:, None]
-    jacobian[:, 7] = camera_from_key[:, 1:] @ bulge.T
-    jacobian[:, 8] = camera_from_key @ _swept(points_key, known.rates_rps).T - swept.T
-    jacobian[:, 9] = camera_from_key @ points_key.T
-    jacobian /= forward.T
-    jacobian[0, 6] -= 1
-    across, squares = tangents.T[:, None].copy(), _squared(tangents)[:, 0]
-    by_ideal = focal_scale * jacobian[1:] - ideal.T[:, None].copy() * jacobian[0]
-    by_ideal[:, 7] -= across[:, 0] * squares
-    # The inverse of the distortion's own Jacobian.
-    radial = across[0] * by_ideal[0] + across[1] * by_ideal[1]
-    by_ideal -= across * radial * (2 * distortion / (1 + 3 * distortion * squares))
-    jacobian[1:] = by_ideal / (1 + distortion * squares)
-    return np.hstack([np.log(forward / focal_scale), tangents]), jacobian.transpose(2, 0, 1).copy()
-
-
-def changed(known: Structure, step: Step, change: np.ndarray) -> tuple[Structure, Step]:
-    """After a change of the unknowns."""
-    lens = known.lens + change[_STEP_SIZE:_SHARED_SIZE]
-    log_depths = known.log_depths + change[_SHARED_SIZE:]
-    turned = step.key_from_camera @ rotation_from_vector(change[3:6])
-    return replace(known, lens=lens, log_depths=log_depths), Step(step.travel + change[:3], turned)
-
-
 def adjust(
     known: Structure,
     tangents: np.ndarray,
@@ -195,7 +69,7 @@ def adjust(
     The attitude's prior lies `sensed_turn_rad` from the guess, with a (3, 3) covariance, both on
     the camera's axes, as are its (3,) `rates_rps`.
     """
-    count, shared = len(tangents), _SHARED_SIZE
+    count, shared = len(tangents), SHARED_SIZE
     if count < MIN_TRACKS:
         return None
     depth = math.exp(median(known.log_depths))
@@ -211,7 +85,7 @@ def adjust(
     for _ in range(_MAX_ROUNDS):
         solved, step = changed(known, guess, change)
         expected, jacobian = project(solved, step, rates_rps)
-        jacobian[..., _STEP_SIZE:shared] *= (is_revealed := _reveals_lens(step, depth))
+        jacobian[..., STEP_SIZE:shared] *= (is_revealed := _reveals_lens(step, depth))
         if is_last and not is_revealed[0]:
             # At the prior depths: at the fitted ones, a longer travel would excuse their changes.
             jacobian[..., :3] *= np.exp(change[shared:, None, None])
@@ -252,14 +126,12 @@ def adjust(
         return None
     solved, step = changed(known, guess, change)
     covariance, (expected, jacobian) = np.linalg.inv(information), project(solved, step, rates_rps)
-    jacobian[..., _STEP_SIZE:shared] *= _reveals_lens(step, depth)
+    jacobian[..., STEP_SIZE:shared] *= _reveals_lens(step, depth)
     by_depth = np.column_stack([jacobian[:, 0, :-1], np.diag(jacobian[:, 0, -1])])[inliers]
-    carry = np.vstack([np.eye(shared + count)[_STEP_SIZE:shared], by_depth])
+    carry = np.vstack([np.eye(shared + count)[STEP_SIZE:shared], by_depth])
     carried = carry @ covariance @ carry.T
     seen = Structure(tangents[inliers], expected[inliers, 0], solved.lens, carried, rates_rps)
-    return Bundle(
-        step, covariance[:_STEP_SIZE, :_STEP_SIZE], seen, int(voters[1].sum()), trust == 1
-    )
+    return Bundle(step, covariance[:STEP_SIZE, :STEP_SIZE], seen, int(voters[1].sum()), trust == 1)
 
 
 def _reveals_lens(step: Step, depth: float) -> list[bool]:
@@ -298,7 +170,7 @@ def _squares(
 ) -> np.ndarray:
     """(N,) squared sigmas of each corner's miss, were its depth to take its likeliest value."""
     at_prior = misses - parallax * changes[:, None]
-    explained = np.square((at_prior * parallax) @ _SUM) / (
-        _squared(parallax) + 1 / variances[:, None]
+    explained = (at_prior * parallax).sum(axis=1, keepdims=True) ** 2 / (
+        squared(parallax) + 1 / variances[:, None]
     )
-    return (_squared(at_prior) - explained)[:, 0]
+    return (squared(at_prior) - explained)[:, 0]

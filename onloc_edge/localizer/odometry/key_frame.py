@@ -9,18 +9,10 @@ from scipy.linalg import block_diag
 from onloc_edge.geometry.attitude import rotation_about_down
 from onloc_edge.localizer.frontend.corners import match_features, new_corners, track_corners
 from onloc_edge.localizer.frontend.preview import Preview
-from onloc_edge.localizer.odometry.bundle import (
-    LENS_SIZE,
-    MIN_TRACKS,
-    Bundle,
-    Step,
-    Structure,
-    adjust,
-    project,
-    true_rays,
-)
+from onloc_edge.localizer.odometry.bundle import MIN_TRACKS, Bundle, adjust
 from onloc_edge.localizer.odometry.jump import Jump, explain
 from onloc_edge.localizer.odometry.motion import SensedTurn
+from onloc_edge.localizer.odometry.structure import LENS_SIZE, Step, Structure, project, true_rays
 
 # Trees and roofs stand about this far off the ground; near the ground, a share of the height.
 _RELIEF_SIGMA_M, _RELIEF_SIGMA_SHARES = 12.0, (0.08, 0.25)

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from onloc_edge.geometry.attitude import skew
-from onloc_edge.localizer.odometry.bundle import Step, median
+from onloc_edge.localizer.odometry.structure import Step, median
 
 
 @dataclass(frozen=True, eq=False)

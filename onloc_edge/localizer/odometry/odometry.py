@@ -9,19 +9,12 @@ import numpy as np
 from onloc_edge.geometry.attitude import rotation_from_vector, vector_between_rad
 from onloc_edge.localizer.frontend.corners import has_hardly_moved
 from onloc_edge.localizer.frontend.preview import Preview
-from onloc_edge.localizer.odometry.bundle import (
-    LENS_SIZE,
-    MIN_TRACKS,
-    Bundle,
-    Step,
-    Structure,
-    hides_distortion,
-    median,
-)
+from onloc_edge.localizer.odometry.bundle import MIN_TRACKS, Bundle, hides_distortion
 from onloc_edge.localizer.odometry.jump import Reach
 from onloc_edge.localizer.odometry.key_frame import KeyFrame
 from onloc_edge.localizer.odometry.motion import Expectation, Lens, MeanVelocity, Motion, SensedTurn
 from onloc_edge.localizer.odometry.stereo import StereoPair
+from onloc_edge.localizer.odometry.structure import LENS_SIZE, Step, Structure, median
 
 # Long enough to even out the timestamps' jitter, short enough that the mean is still current.
 _BASELINE_S = 0.65

@@ -7,7 +7,7 @@ import numpy as np
 
 from onloc_edge.geometry.camera import Camera
 from onloc_edge.localizer.frontend.preview import Preview
-from onloc_edge.localizer.odometry.bundle import Step
+from onloc_edge.localizer.odometry.structure import Step
 
 # Coarse enough that the sweep's levels lie about a pixel apart.
 _SHRINK = 3
