@@ -1,6 +1,7 @@
 """The localizer: each frame gives a position with its covariance, or a named refusal."""
 
 import math
+from concurrent.futures import Executor
 from contextlib import nullcontext
 
 import numpy as np
@@ -42,6 +43,7 @@ class Localizer:
     """Locates one camera's frames, given in order, on one area.
 
     `stage`, if given, is entered around each step by name, so that a caller can time them.
+    `executor` runs searches beside tracking. It changes only how long `locate` takes.
     """
 
     def __init__(
@@ -52,9 +54,10 @@ class Localizer:
         settings: LocalizerSettings | None = None,
         takeoff_elevation_m: float | None = None,
         stage: Stage = nullcontext,
+        executor: Executor | None = None,
     ) -> None:
         area.require_model(engine.model)
-        self._area, self._engine, self._stage = area, engine, stage
+        self._area, self._engine, self._stage, self._executor = area, engine, stage, executor
         self._settings = settings or LocalizerSettings()
         scale = self._settings.calibration.focal_scale
         self._lens = camera.zoomed(scale, scale)
@@ -71,7 +74,7 @@ class Localizer:
         settings = self._settings
         self._sensors.takeoff_elevation_m = self._takeoff_elevation_m
         self._output, self._diagnosis = Output(self._area, settings), Diagnosis(self._lens)
-        self._seeker = Seeker(self._area, self._engine, settings.start, settings.max_speed_mps)
+        self._seeker = Seeker(self._area, self._engine, settings, self._executor)
         self._aspect = AspectCheck(self._lens)
         self._time_s = self._matched_s = -math.inf
         self._map_refusal: Status | None = None
@@ -132,6 +135,7 @@ class Localizer:
         if isinstance(tracked, Status):
             return self._refusal(time_s, tracked, ratios)
 
+        self._seeker.note(tracked)
         contest, delay_s = tracked.contest, self._tracker.delay.delay_s
         ratios[Gate.TURN_RATE] = tracked.rate_dps / _MAX_RATE_DPS
         ratios[Gate.DELAY] = delay_s / MAX_DELAY_S
@@ -175,11 +179,11 @@ class Localizer:
                 obstacles = find_obstacles(pair, tracked.preview, down_camera, drop)
         overlay = Overlay(tracked.frame, self._area, self._correlate, obstacles)
         matcher = Matcher(overlay, self._stage)
-        refusal = contest.follow(matcher, ratios)
+        refusal = contest.follow(matcher, ratios, self._seeker.late_places())
         if refusal is not None:
             if self._aspect.has_reverted(matcher, contest):
                 return Status.WRONG_LENS
-            contest.enter(self._seeker.seek(contest, matcher, frame_bgr, tracker.moved_s))
+            contest.enter(self._seeker.seek(tracked, matcher, frame_bgr, tracker.moved_s))
         refusal = contest.decide(matcher, refusal, ratios)
         self._aspect.check(matcher, contest.believed, ratios)
         contest.focal.check(matcher, contest.believed)

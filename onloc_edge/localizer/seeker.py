@@ -1,6 +1,10 @@
 """When and where to look for the aircraft, once its prediction has stopped matching."""
 
 import math
+from concurrent.futures import Executor
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -8,17 +12,22 @@ from onloc_edge.area.area import Area
 from onloc_edge.embedding import Engine
 from onloc_edge.geometry.footprint import PATCH_SIDE_M
 from onloc_edge.localizer.estimator.estimator import Estimator
+from onloc_edge.localizer.frontend.grey import GreyFrame
 from onloc_edge.localizer.integrity.contest import NEARBY_SIGMA_M, Contest
-from onloc_edge.localizer.integrity.hypothesis import LOCK_EVIDENCE
+from onloc_edge.localizer.integrity.hypothesis import LOCK_EVIDENCE, Hypothesis
+from onloc_edge.localizer.late_search import LateSearch
 from onloc_edge.localizer.matching.matcher import Matcher
 from onloc_edge.localizer.matching.prior import AttitudeHeightPrior
 from onloc_edge.localizer.matching.register import Registration
 from onloc_edge.localizer.matching.search import Search
-from onloc_edge.localizer.settings import StartHint
+from onloc_edge.localizer.settings import LocalizerSettings
+from onloc_edge.localizer.tracker import Tracked
 
 # While odometry runs, a search is taken one step at a time, because a whole one would hold up the
 # next velocity. The steps come seldom while that velocity is steering the aircraft.
 _STEP_INTERVAL_S, _STEERING_STEP_INTERVAL_S = 0.9, 1.9
+# Frames closer together than this leave no time for even a step, which then runs beside them.
+_BUSY_INTERVAL_S = 0.25
 # Odometry that has missed for no longer than this usually resumes, if it is not kept waiting.
 _BRIEF_GAP_S = 0.6
 # Alignment reaches about two of this sigma.
@@ -29,23 +38,34 @@ class Seeker:
     """Looks round the prediction, then within reach of the last fix or the hint, or everywhere."""
 
     def __init__(
-        self, area: Area, engine: Engine, hint: StartHint | None, max_speed_mps: float
+        self, area: Area, engine: Engine, settings: LocalizerSettings, executor: Executor | None
     ) -> None:
-        self._area, self._engine, self._hint, self._max_speed_mps = (
-            area,
-            engine,
-            hint,
-            max_speed_mps,
-        )
+        self._area, self._engine, self._executor = area, engine, executor
+        self._hint, self._max_speed_mps = settings.start, settings.max_speed_mps
         self._first_s: float | None = None
-        self._searched_s = -math.inf
-        self._steps = 0
+        self._searched_s = self._tracked_s = -math.inf
+        self._steps, self._interval_s = 0, math.inf
+        self._late: LateSearch | None = None
+
+    def note(self, tracked: Tracked) -> None:
+        """Take each frame that was tracked."""
+        time_s = tracked.contest.believed.estimator.reading.time_s
+        self._interval_s, self._tracked_s = time_s - self._tracked_s, time_s
+        if self._late and not self._late.follow(tracked):
+            self._late = None
+
+    def late_places(self) -> list[Hypothesis]:
+        """What a search beside tracking has found, once that is due."""
+        if self._late is None or not self._late.is_due:
+            return []
+        late, self._late = self._late, None
+        return late.places()
 
     def seek(
-        self, contest: Contest, matcher: Matcher, frame_bgr: np.ndarray, moved_s: float
+        self, tracked: Tracked, matcher: Matcher, frame_bgr: np.ndarray, moved_s: float
     ) -> list[Registration]:
         """Places where this frame may be. `moved_s` is when odometry last measured a motion."""
-        believed = contest.believed
+        contest, believed = tracked.contest, tracked.contest.believed
         time_s, prior = believed.estimator.reading.time_s, self._prior(contest)
         found = []
         is_nearby = (
@@ -60,12 +80,19 @@ class Seeker:
         is_first = self._searched_s == -math.inf and not contest.is_placed
         if time_s - moved_s <= _BRIEF_GAP_S and not is_first:
             interval_s = _STEERING_STEP_INTERVAL_S if contest.is_placed else _STEP_INTERVAL_S
-            if time_s - self._searched_s < interval_s:
+            if self._late or time_s - self._searched_s < interval_s:
                 return found
             step, self._steps = self._steps, self._steps + 1
-        self._searched_s = time_s
-        search = Search(matcher, self._engine, frame_bgr)
-        return found + search.run(prior, self._patches_in_reach(contest), LOCK_EVIDENCE, step)
+        self._searched_s, among = time_s, self._patches_in_reach(contest)
+        if step is None or tracked.motion is None or self._interval_s > _BUSY_INTERVAL_S:
+            search = Search(matcher, self._engine, frame_bgr)
+            return found + search.run(prior, among, LOCK_EVIDENCE, step)
+        # A matcher of its own, since a frame's pyramid and a caller's timer are for one thread.
+        overlay = replace(matcher.overlay, frame=GreyFrame(frame_bgr, tracked.frame.camera))
+        search = Search(Matcher(overlay, nullcontext), self._engine, frame_bgr.copy())
+        run = partial(search.run, prior, among, LOCK_EVIDENCE, step)
+        self._late = LateSearch(run, tracked, self._executor)
+        return found
 
     def _prior(self, contest: Contest) -> AttitudeHeightPrior:
         estimator: Estimator = contest.believed.estimator

@@ -5,6 +5,7 @@ import queue
 import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,6 +15,7 @@ import numpy as np
 
 from onloc_edge.area.area import Area
 from onloc_edge.engines import open_engine
+from onloc_edge.engines.onnx_engine import OnnxEngine
 from onloc_edge.errors import InputError, OnlocError
 from onloc_edge.flight.folder import FrameSizeError
 from onloc_edge.flight.layout import Anchor
@@ -71,8 +73,10 @@ def open_localizer(
     takeoff_elevation_m: float | None = None,
 ) -> Iterator[Localizer]:
     """A localizer with its engine, for the calling thread alone."""
-    with closing(open_engine(engine_path)) as engine:
-        yield Localizer(area, engine, lens, settings, takeoff_elevation_m)
+    with closing(open_engine(engine_path)) as engine, ThreadPoolExecutor(1, "search") as pool:
+        # A GPU's engine serves one thread, and is quick enough not to need another.
+        executor = pool if isinstance(engine, OnnxEngine) else None
+        yield Localizer(area, engine, lens, settings, takeoff_elevation_m, executor=executor)
 
 
 class JobRunner:

@@ -1,6 +1,7 @@
 """Places compete with each other and with "not on this map", until one has won."""
 
 import math
+from collections.abc import Sequence
 from statistics import NormalDist
 
 import numpy as np
@@ -76,7 +77,7 @@ class Contest:
     def is_contradicted(self) -> bool:
         """Whether a rival still has the evidence for a lock, so that one of two places is wrong."""
         rival = self._contradiction
-        return rival in self._tentative and rival.evidence.log_likelihood_ratio >= LOCK_EVIDENCE
+        return rival in self._tentative and rival.is_strong
 
     @property
     def is_low(self) -> bool:
@@ -143,8 +144,16 @@ class Contest:
         flown_m = self._settings.max_speed_mps * (time_s - self.known_s)
         return _GATE_SIGMAS * self._known_sigma_m + _GATE_FLOOR_M + flown_m
 
-    def follow(self, matcher: Matcher, ratios: Ratios) -> Status | None:
-        """Match the frame at every place. None means that the believed one took it."""
+    def follow(
+        self, matcher: Matcher, ratios: Ratios, late: Sequence[Hypothesis] = ()
+    ) -> Status | None:
+        """Match the frame at every place, and at `late` ones. None if the believed one took it."""
+        known = self._tentative
+        self._tentative = known + [
+            new
+            for new in late
+            if not any(_are_same(new, other) for other in known) or new.is_strong
+        ]
         refusal = self.believed.follow(matcher, ratios) if self.is_placed else Status.NO_MATCH
         if refusal is None:
             self._note_known(self.believed.estimator.reading.time_s, is_on_map=True)
@@ -166,7 +175,7 @@ class Contest:
             new = Hypothesis.tentative(self.believed.estimator, each)
             # Found again, a place would outrank its own history, which has paid for its fits.
             is_known = any(_are_same(new, other) for other in followed)
-            if not is_known or each.log_likelihood_ratio >= LOCK_EVIDENCE:
+            if not is_known or new.is_strong:
                 self._tentative.append(new)
 
     def decide(self, matcher: Matcher, refusal: Status | None, ratios: Ratios) -> Status | None:

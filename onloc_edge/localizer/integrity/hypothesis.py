@@ -67,6 +67,11 @@ class Hypothesis:
         return worst_sigma(self.estimator.covariance_ne_m2)
 
     @property
+    def is_strong(self) -> bool:
+        """Whether it has the evidence for a lock."""
+        return self.evidence.log_likelihood_ratio >= LOCK_EVIDENCE
+
+    @property
     def can_follow(self) -> bool:
         """Whether the prediction is close enough for registration."""
         covariance = self.estimator.predict_match().covariance
