@@ -35,6 +35,8 @@ _SAME_PLACE_CELLS = 5
 _SCALE_STEP = 1.1
 # Neighbouring tokens say much the same, so a search over headings takes every other one of so many.
 _MANY_TOKENS = 100
+# The cosines of all the tokens would take 40 MB.
+_TOKENS_AT_ONCE = 48
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,7 +132,11 @@ def _search_districts(
     map_tokens = np.stack(
         [area.read_tokens(row + down.min(), col + right.min(), *size) for row, col in corners], 2
     )
-    cosines = (tokens @ map_tokens.reshape(-1, tokens.shape[1]).T).reshape(-1, *size, len(corners))
+    cells = map_tokens.reshape(-1, tokens.shape[1]).T
+    cosines = itertools.chain.from_iterable(
+        (tokens[first : first + _TOKENS_AT_ONCE] @ cells).reshape(-1, *size, len(corners))
+        for first in range(0, len(tokens), _TOKENS_AT_ONCE)
+    )
     sums = np.zeros((len(trials), span, span, len(corners)), np.float32)
     tops, lefts = (down - down.min()).tolist(), (right - right.min()).tolist()
     for cosine, token_tops, token_lefts in zip(cosines, tops, lefts, strict=True):
