@@ -72,7 +72,7 @@ def _time_flight(area: Area, engine: Engine, flight: Flight, count: int) -> dict
     timed.cold(records[0])
     sequence = list(tqdm(timed.in_sequence(records), "tracking", len(records), False, disable=None))
     timings = {
-        "between matches": [timing for timing in sequence if timing.is_carried],
+        "between matches": [timing for timing in sequence if timing.is_between_matches],
         "tracked": [timing for timing in sequence if timing.is_tracked],
     }
     for kind, options in _SEARCHES.items():

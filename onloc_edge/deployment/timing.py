@@ -36,7 +36,7 @@ class Timing:
         return self.has_match and "embed" not in self.stages_ms
 
     @property
-    def is_carried(self) -> bool:
+    def is_between_matches(self) -> bool:
         """Whether it is a fix between two matches, by odometry alone."""
         return self.status is Status.FIX and "register" not in self.stages_ms
 
