@@ -1,12 +1,12 @@
 """The default engine: OpenCV rectifies and ONNX Runtime embeds, both on the CPU."""
 
 import os
+import platform
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import onnxruntime
-from onnxruntime.capi import onnxruntime_pybind11_state as failures
 
 from onloc_edge.embedding import DESCRIPTOR, INPUT, MODEL_INFO_KEY, TOKENS, Embedding, ModelInfo
 from onloc_edge.engines.records import parse_record
@@ -15,17 +15,6 @@ from onloc_edge.geometry.camera import Camera
 from onloc_edge.geometry.rectify import GroundWindow, rectify
 
 EXPORT_AGAIN = "Copy it again, or write it with `onloc-edge export`"
-# ONNX Runtime's exceptions share no base class of their own.
-_LOAD_FAILURES = (
-    failures.Fail,
-    failures.InvalidArgument,
-    failures.InvalidGraph,
-    failures.InvalidProtobuf,
-    failures.NoSuchFile,
-    failures.NotImplemented,
-    failures.RuntimeException,
-    UnicodeDecodeError,
-)
 _LOG_FATAL_ONLY = 4
 
 
@@ -46,16 +35,36 @@ def normalise(patch_bgr: np.ndarray, model: ModelInfo) -> np.ndarray:
     return planes
 
 
-def _open_session(path: Path) -> onnxruntime.InferenceSession:
+def _thread_count() -> int:
+    """Zero leaves it to ONNX Runtime, which on Arm would count the cores that are offline."""
+    if (threads := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
+        return int(threads)
+    return len(os.sched_getaffinity(0)) if platform.machine() == "aarch64" else 0
+
+
+def _open_session(path: Path) -> Any:
+    # Imported here, so that a board which flies a plan never loads it.
+    import onnxruntime
+    from onnxruntime.capi import onnxruntime_pybind11_state as failures
+
     options = onnxruntime.SessionOptions()
     options.log_severity_level = _LOG_FATAL_ONLY
-    threads = os.environ.get("OMP_NUM_THREADS", "")
-    options.intra_op_num_threads = int(threads) if threads.isdecimal() else 0
+    options.intra_op_num_threads = _thread_count()
     # Spinning workers would take the cores that registration and the camera need.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     try:
         return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
-    except _LOAD_FAILURES as error:
+    # Its exceptions share no base class of their own.
+    except (
+        failures.Fail,
+        failures.InvalidArgument,
+        failures.InvalidGraph,
+        failures.InvalidProtobuf,
+        failures.NoSuchFile,
+        failures.NotImplemented,
+        failures.RuntimeException,
+        UnicodeDecodeError,
+    ) as error:
         raise InputError(path, "is truncated, corrupt or not ONNX", EXPORT_AGAIN) from error
 
 

@@ -76,3 +76,11 @@ def test_bad_metadata_is_named(tmp_path, key, change, cause):
     onnx.save(model, tmp_path / "model.onnx")
     with pytest.raises(InputError, match=cause):
         open_engine(tmp_path / "model.onnx")
+
+
+def test_an_arm_board_gets_a_thread_for_each_core_that_is_online(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.setattr("platform.machine", lambda: "aarch64")
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: {0}, raising=False)
+    with closing(open_engine(FIXTURE)) as engine:
+        assert engine._session.get_session_options().intra_op_num_threads == 1
