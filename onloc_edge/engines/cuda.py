@@ -6,6 +6,7 @@ import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any, SupportsInt
 
@@ -50,6 +51,15 @@ def compile_kernels(architecture: str) -> bytes:
         return cubin.read_bytes()
 
 
+@cache
+def _primary_context(driver: Any) -> Any:
+    """TensorRT works in this context, so one of our own would not share memory.
+
+    It is kept for ever: pycuda's destructor detaches it, under whoever else is using it.
+    """
+    return driver.Device(0).retain_primary_context()
+
+
 class Gpu:
     """The first CUDA device. Call its methods inside `current()`; all but `wait` only enqueue."""
 
@@ -66,8 +76,7 @@ class Gpu:
         try:
             driver.init()
             device = driver.Device(0)
-            # TensorRT works in the primary context, so a context of our own would not share memory.
-            self._context = device.retain_primary_context()
+            self._context = _primary_context(driver)
         except driver.Error as error:
             raise InputError(
                 "CUDA",

@@ -55,7 +55,11 @@ def compile_graph(
     """Build ONNX bytes with the types that they state. Returns the engine and the timing cache."""
     remedy = "Export the model again with this release of onloc-edge, and free some memory"
     builder = trt.Builder(logger(trt))
-    network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
+    # TensorRT 10's parser sets LayerNorm's precision, which a strongly typed network may refuse.
+    # FP32 is the last resort, and comes out the same without strong typing, so it does without.
+    is_typed = precision == "fp16" or not trt.__version__.startswith("10.")
+    strongly_typed = 1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED)
+    network = builder.create_network(strongly_typed if is_typed else 0)
     parser = trt.OnnxParser(network, logger(trt))
     if not parser.parse(graph):
         detail = parser.get_error(0).desc() if parser.num_errors else "no reason given"

@@ -110,16 +110,21 @@ def test_tensorrt_rtx_refusals_come_back_by_name(toy_onnx, tmp_path):
 def test_mixed_precision_passes_the_self_test_with_room_to_spare(exported, mixed):
     import onnx
 
-    from onloc_edge.engines.half_precision import HALF_SUFFIX
-
+    # The converter's own notes of types are not trusted.
+    rounded = onnx.ModelProto()
+    rounded.CopyFrom(mixed)
+    del rounded.graph.value_info[:]
+    values = onnx.shape_inference.infer_shapes(rounded, strict_mode=True).graph.value_info
+    in_half = {v.name for v in values if v.type.tensor_type.elem_type == onnx.TensorProto.FLOAT16}
     nodes = mixed.graph.node
-    halves = [node for node in nodes if node.output[0].endswith(HALF_SUFFIX)]
+    halves = [node for node in nodes if node.output[0] in in_half]
+    assert all("backbone" in node.name for node in halves if node.op_type != "Cast")
+    read_by_casts = {node.input[0] for node in nodes if node.op_type == "Cast"}
+    assert not any(node.output[0] in read_by_casts for node in halves if node.op_type == "Cast")
     kinds = [node.op_type for node in halves]
     products = [node for node in nodes if node.op_type == "MatMul" and "backbone" in node.name]
     assert kinds.count("MatMul") == len(products) >= 8 and "LayerNormalization" not in kinds
     # ONNX Runtime computes in FP32, and rounds to FP16 only the tensors that are asked for.
-    rounded = onnx.ModelProto()
-    rounded.CopyFrom(mixed)
     rounded.graph.output.extend(onnx.ValueInfoProto(name=node.output[0]) for node in halves)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1

@@ -1,4 +1,5 @@
 import json
+import subprocess
 import sys
 import zipfile
 from contextlib import closing
@@ -146,6 +147,23 @@ def test_a_bad_fp16_engine_is_rebuilt_in_true_fp32(trt, toy_onnx, tmp_path, faul
     assert build_engine(toy_onnx, tmp_path / "model.plan").precision == "fp32"
     assert [(build.precision, build.tf32) for build in trt.builds][1:] == [("fp32", False)]
     assert "fp16 engine is discarded" in capsys.readouterr().out
+
+
+def test_a_parser_that_refuses_strong_typing_still_gives_an_engine(trt, toy_onnx, tmp_path):
+    trt.parses_strongly_typed = False
+    assert build_engine(toy_onnx, tmp_path / "model.plan").precision == "fp32"
+
+
+def test_a_process_takes_the_primary_context_once(toy_plan, driver):
+    open_engine(toy_plan).close()
+    assert driver.contexts == 1
+
+
+def test_what_flies_a_plan_does_not_load_onnx_runtime():
+    parts = "runtime.run", "deployment.doctor", "engines.tensorrt_engine"
+    code = "".join(f"import onloc_edge.{part}; " for part in parts)
+    code += "import sys; print('onnxruntime' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
 
 
 def test_fp32_can_be_asked_for(toy_plan, toy_onnx):

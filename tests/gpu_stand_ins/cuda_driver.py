@@ -57,7 +57,7 @@ class Driver:
         self.shim, self.gpu_name, self.fault = shim, "Orin", None
         self.pushed, self.uploaded_bytes, self.launches, self.allocations = 0, 0, [], 0
         self.memory = weakref.WeakValueDictionary()
-        self.streams = []
+        self.streams, self.contexts = [], 0
         self._pinned = []
 
     def require_context(self):
@@ -73,11 +73,14 @@ class Driver:
             self.pushed += step
             assert self.pushed >= 0
 
-        context = SimpleNamespace(push=lambda: push(1), pop=lambda: push(-1))
+        def retain():
+            self.contexts += 1
+            return SimpleNamespace(push=lambda: push(1), pop=lambda: push(-1))
+
         return SimpleNamespace(
             name=lambda: self.gpu_name,
             compute_capability=lambda: (8, 7),
-            retain_primary_context=lambda: context,
+            retain_primary_context=retain,
         )
 
     def Stream(self):

@@ -3,7 +3,7 @@
 import importlib.util
 import sys
 import tempfile
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 
 import numpy as np
 
@@ -13,7 +13,9 @@ _SCALARS = {"P": np.uint64, "i": np.int32}
 def install_if_needed():
     has_pycuda = "pycuda" in sys.modules or importlib.util.find_spec("pycuda")
     if not has_pycuda and importlib.util.find_spec("cupy"):
-        sys.modules["pycuda"] = SimpleNamespace(driver=_driver())
+        driver = ModuleType("driver")
+        vars(driver).update(vars(_driver()))
+        sys.modules["pycuda"] = SimpleNamespace(driver=driver)
 
 
 class _Allocation:

@@ -17,6 +17,7 @@ _test = SimpleNamespace()
 def _reset(driver):
     """`wrong` and `unbuildable` hold the precisions that a test wants to fail."""
     vars(_test).update(driver=driver, wrong=set(), unbuildable=set(), builds=[], parses=True)
+    _test.parses_strongly_typed = True
     return _test
 
 
@@ -60,7 +61,7 @@ class OnnxParser:
 
     def parse(self, model):
         self._network._graph = model
-        return _test.parses
+        return _test.parses and (_test.parses_strongly_typed or not self._network._is_typed)
 
     def get_error(self, index):
         return ParserError()
@@ -99,14 +100,21 @@ class Builder:
         _test.driver.require_context()
 
     def create_network(self, flags):
-        assert flags == 1 << NetworkDefinitionCreationFlag.STRONGLY_TYPED
-        return INetworkDefinition()
+        network = INetworkDefinition()
+        network._is_typed = flags == 1 << NetworkDefinitionCreationFlag.STRONGLY_TYPED
+        assert network._is_typed or (flags == 0 and __version__.startswith("10."))
+        return network
 
     def create_builder_config(self):
         return IBuilderConfig()
 
     def build_serialized_network(self, network, config):
-        precision = "fp16" if b"_fp16" in network._graph else "fp32"
+        import onnx
+
+        weights = onnx.load_from_string(network._graph).graph.initializer
+        is_half = any(weight.data_type == onnx.TensorProto.FLOAT16 for weight in weights)
+        precision = "fp16" if is_half else "fp32"
+        assert network._is_typed or not is_half, "TensorRT would choose each layer's precision"
         _test.builds.append(
             SimpleNamespace(precision=precision, tf32=config._tf32, timings=config._cache._timings)
         )
