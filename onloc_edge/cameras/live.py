@@ -19,8 +19,14 @@ from onloc_edge.geometry.camera import Camera
 _log = logging.getLogger(__name__)
 
 _RETRY_S = 1.0
-# OpenCV gives up on a silent camera after 10 s. Past this the driver itself has hung.
+# OpenCV gives up on a silent USB camera after 10 s. Past this the driver itself has hung.
 _HUNG_S = 15.0
+# It waits 30 s for a pipeline to start, whatever it is told.
+_HUNG_OPENING_S = 35.0
+# This long with no whole picture is a stall: ten frames of the slowest camera that is of use.
+_STALLED_S = 2.5
+# Time for a few tries at opening a CSI camera, which takes about three seconds.
+_STARTING_S = 10.0
 _CLOSE_WAIT_S = 1.0
 # Frames this late are not located. A backlog that has not drained by then goes with a reopening.
 _BEHIND_S, _BEHIND_FOR_S = 1.0, 1.5
@@ -44,7 +50,10 @@ class LiveCamera:
         self._frame: Frame | None = None
         self._clock, self._views = source.clock(), RecentViews()
         self._fault: OnlocError | None = None
-        self._alive_s = time.monotonic()
+        self._is_flowing = False
+        self._hung_at_s = time.monotonic() + _HUNG_OPENING_S
+        # Once for each outage, so that a missing camera does not keep upsetting its neighbours.
+        self._revive_at_s = time.monotonic() + _STARTING_S
         self._closed, self._wants_reopening = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._run, name="camera", daemon=True)
         self._thread.start()
@@ -53,7 +62,11 @@ class LiveCamera:
         """The last frame to arrive. Raises `OnlocError` if there will be no more."""
         if self._fault:
             raise self._fault
-        if time.monotonic() - self._alive_s > _HUNG_S:
+        now_s = time.monotonic()
+        if now_s > self._revive_at_s:
+            self._is_flowing, self._revive_at_s = False, math.inf
+            self._source.revive()
+        if now_s > self._hung_at_s:
             raise InputError(self.name, "has hung in its driver", "Check the camera and its cable")
         return self._frame
 
@@ -71,6 +84,7 @@ class LiveCamera:
         while not self._closed.is_set():
             before = self._frame
             self._wants_reopening.clear()
+            self._hung_at_s = time.monotonic() + _HUNG_OPENING_S
             capture = self._source.open()
             try:
                 self._drain(capture)
@@ -80,20 +94,30 @@ class LiveCamera:
                 self._fault = fault
                 return
             finally:
+                if self._is_flowing:
+                    self._is_flowing, self._revive_at_s = False, time.monotonic() + _STARTING_S
                 capture.release()
             if (is_first or self._frame is not before) and not self._closed.is_set():
                 _log.warning("%s delivers no frames; trying again each second", self.name)
-            is_first, self._alive_s = False, time.monotonic()
+            is_first, self._hung_at_s = False, time.monotonic() + _HUNG_S
             self._closed.wait(_RETRY_S)
 
     def _drain(self, capture: cv2.VideoCapture) -> None:
         backlog: _Backlog | None = None
+        whole_at_s = time.monotonic()
+        self._hung_at_s = whole_at_s + _HUNG_S
         while not (self._closed.is_set() or self._wants_reopening.is_set()) and capture.grab():
-            self._alive_s = arrival_s = time.monotonic()
+            arrival_s = time.monotonic()
+            self._hung_at_s = arrival_s + _HUNG_S
             stamp_s = capture.get(cv2.CAP_PROP_POS_MSEC) / 1e3
             is_whole, picture = capture.retrieve()
             if not is_whole:
+                # A pipeline's `grab` succeeds even when it has timed out.
+                if arrival_s - whole_at_s > _STALLED_S:
+                    return
                 continue
+            whole_at_s, self._revive_at_s = arrival_s, arrival_s + _STALLED_S
+            self._is_flowing = True
             frame_bgr = self._as_bgr(picture)
             if backlog is None:
                 self._clock.reconnect(self._views.seen_at_s(frame_bgr))

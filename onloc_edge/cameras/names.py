@@ -11,7 +11,9 @@ from onloc_edge.geometry.camera import Camera
 from onloc_edge.redaction import SECRET_NAME
 
 _FILE_READERS = re.compile(r"\b(\w*file|splitmux|imagesequence|gio)src\b|\bfile:/", re.IGNORECASE)
-_CAMERA_NAMES = re.compile(r"\d+|/dev/.+|csi://\d+|rtsps?://.+|.+!.+", re.IGNORECASE | re.DOTALL)
+# The sensor, and perhaps its mode.
+CSI_NAME = r"csi://(\d+)(?:/(\d+))?"
+_CAMERA_NAMES = re.compile(rf"\d+|/dev/.+|{CSI_NAME}|rtsps?://.+|.+!.+", re.IGNORECASE | re.DOTALL)
 _SECRETS = re.compile(
     # A login; a named secret; or a long run of letters and digits in a path, as some cameras use.
     rf":.*@|{SECRET_NAME}\s*=|://\S+[/=](?=[a-z]*\d|[a-z]{{16}}\b)[a-z\d]{{16,}}\b",
@@ -55,7 +57,7 @@ def mode_name(source: str, lens: Camera, rate_hz: float) -> str:
     """All that a camera's delay depends on, fit to store. A new password leaves it as it is."""
     size = f"{lens.width_px}x{lens.height_px} px"
     source = f"/dev/video{source}" if source.isdecimal() else source
-    if re.fullmatch(r"/dev/\S+|csi://\d+", source, re.IGNORECASE):
+    if re.fullmatch(rf"/dev/\S+|{CSI_NAME}", source, re.IGNORECASE):
         return f"{source}, {size}, {rate_hz:g} Hz"
     rest = "".join(_SECRET_VALUES.sub("", source).split())
     return f"{public_name(source)} ({zlib.crc32(rest.encode()) % 2**_DIGEST_BITS:04x}), {size}"

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 import cv2
 
-from onloc_edge.cameras.names import public_name, require_camera_name
+from onloc_edge.cameras.csi import ARGUS_SOURCE, NEWEST_FRAME, csi_pipeline, request_argus_restart
+from onloc_edge.cameras.names import CSI_NAME, public_name, require_camera_name
 from onloc_edge.cameras.stamps import Clock, DriverClock, StreamClock
 from onloc_edge.errors import InputError
 from onloc_edge.geometry.camera import Camera
@@ -18,11 +19,13 @@ _TIMEOUTS = [
     cv2.CAP_PROP_READ_TIMEOUT_MSEC,
     _TIMEOUT_MS,
 ]
-_NEWEST_AS_BGR = (
-    "videoconvert ! video/x-raw,format=BGR ! appsink drop=true max-buffers=1 sync=false"
-)
-# FFmpeg otherwise fills a buffer of about a second before it hands over a frame.
-_FFMPEG_OPTIONS = "rtsp_transport;tcp|fflags;nobuffer|flags;low_delay"
+_NEWEST_AS_BGR = f"videoconvert ! video/x-raw,format=BGR ! {NEWEST_FRAME}"
+# Not `nobuffer`: that throws away the first key frame, and the next may be many seconds off.
+_FFMPEG_OPTIONS = "rtsp_transport;tcp|flags;low_delay"
+# Each further thread holds a frame back, so the delay would change with the power mode.
+_ONE_DECODER_THREAD = [cv2.CAP_PROP_N_THREADS, 1]
+# FFmpeg first hands over, in a rush, the frames that it read to learn the stream's format.
+_FFMPEG_SETTLING_S = 1.0
 
 
 @dataclass(frozen=True)
@@ -50,15 +53,12 @@ class Source:
             device = f"/dev/video{text}" if text.isdecimal() else text
             return cls(device, device, cv2.CAP_V4L2, [n for pair in wanted.items() for n in pair])
         if re.match(r"rtsps?://", text, re.IGNORECASE):
-            return cls(name, text, cv2.CAP_FFMPEG, _TIMEOUTS)
-        if csi := re.fullmatch(r"csi://(\d+)", text, re.IGNORECASE):
-            size = f"width={lens.width_px},height={lens.height_px}"
-            text = (
-                f"nvarguscamerasrc sensor-id={csi[1]} ! video/x-raw(memory:NVMM),{size},"
-                f"framerate={round(rate_hz)}/1 ! nvvidconv ! video/x-raw,format=BGRx"
-            )
+            return cls(name, text, cv2.CAP_FFMPEG, _TIMEOUTS + _ONE_DECODER_THREAD)
+        if csi := re.fullmatch(CSI_NAME, text, re.IGNORECASE):
+            text = csi_pipeline(int(csi[1]), int(csi[2]) if csi[2] else None, lens, rate_hz)
         pipeline = text if "appsink" in text else f"{text} ! {_NEWEST_AS_BGR}"
-        return cls(name, pipeline, cv2.CAP_GSTREAMER, _TIMEOUTS)
+        # OpenCV sets a timeout by stopping the pipeline, and Argus takes seconds to start again.
+        return cls(name, pipeline, cv2.CAP_GSTREAMER, [] if ARGUS_SOURCE in text else _TIMEOUTS)
 
     def require_backend(self) -> None:
         """Refuse now what no retry could open."""
@@ -78,6 +78,13 @@ class Source:
         os.environ.setdefault("OPENCV_FFMPEG_CAPTURE_OPTIONS", _FFMPEG_OPTIONS)
         return cv2.VideoCapture(self.target, self.backend, self.parameters)
 
+    def revive(self) -> None:
+        """Do for a silent camera what reopening cannot. Any thread may call this."""
+        if ARGUS_SOURCE in self.target:
+            request_argus_restart()
+
     def clock(self) -> Clock:
         """For all of its captures: a frame's time, from its stamp and its arrival."""
-        return DriverClock() if self.backend == cv2.CAP_V4L2 else StreamClock()
+        if self.backend == cv2.CAP_V4L2:
+            return DriverClock()
+        return StreamClock(_FFMPEG_SETTLING_S if self.backend == cv2.CAP_FFMPEG else 0.0)

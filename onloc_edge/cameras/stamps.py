@@ -59,9 +59,11 @@ class StreamClock:
 
     Frames that a network or a slow decoder held back then keep their age, and never pass for new.
     After a reconnection, stamps that go on keep it too. New ones are on trial until they keep pace.
+    For the first `settling_s` the quickest frame may be yet to come, so no time is trusted.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, settling_s: float = 0.0) -> None:
+        self._settling_s, self._settled_at_s = settling_s, math.inf
         self._stamp_s = self._arrival_s = math.nan
         self._offset_s, self._age_s = math.inf, 0.0
         self._has_stamps = self._is_first = False
@@ -75,7 +77,7 @@ class StreamClock:
     @property
     def is_on_trial(self) -> bool:
         """Whether frames may be older than their times say."""
-        return self._trial is not None
+        return self._trial is not None or self._arrival_s < self._settled_at_s
 
     def reconnect(self, seen_at_s: float | None) -> None:
         """The next frame is a connection's first. Its view may be known to be of `seen_at_s`."""
@@ -83,6 +85,7 @@ class StreamClock:
 
     def __call__(self, stamp_s: float, arrival_s: float) -> float:
         """The frame's time, never later than its arrival."""
+        self._settled_at_s = min(self._settled_at_s, arrival_s + self._settling_s)
         step_s, waited_s = stamp_s - self._stamp_s, arrival_s - self._arrival_s
         # A stream that drops its backlog leaps as far as the present, and no farther.
         goes_on = 0 <= step_s <= self._age_s + waited_s + _PLACING_SLACK_S
@@ -110,7 +113,7 @@ class StreamClock:
     def _follow(self, stamp_s: float, arrival_s: float) -> None:
         drifted_s = self._offset_s + _MAX_DRIFT * (stamp_s - self._stamp_s)
         self._offset_s = min(drifted_s, arrival_s - stamp_s)
-        if not self._trial:
+        if not self.is_on_trial:
             self._gained_s += drifted_s - self._offset_s
             self._ran_s += arrival_s - self._arrival_s
 

@@ -14,6 +14,8 @@ from onloc_edge.geometry.camera import Camera
 from tests.live_rig import wait_for
 
 LENS = Camera.from_field_of_view(8, 6, 60)
+# GStreamer's `grab` succeeds, with nothing to retrieve.
+TIMED_OUT = object()
 
 
 class Device:
@@ -22,7 +24,10 @@ class Device:
     name, opened = "test camera", 0
 
     def __init__(self):
-        self.feed = queue.SimpleQueue()
+        self.feed, self.revived = queue.SimpleQueue(), 0
+
+    def revive(self):
+        self.revived += 1
 
     def open(self):
         self.opened += 1
@@ -39,7 +44,7 @@ class Device:
         return 0.0
 
     def retrieve(self):
-        return True, self._picture
+        return self._picture is not TIMED_OUT, self._picture
 
     def release(self):
         pass
@@ -70,6 +75,38 @@ def test_the_newest_frame_is_kept_across_an_unplugging(rig):
     assert device.opened == 3
 
 
+def test_a_damaged_picture_is_skipped_and_a_stall_reopens(rig, monkeypatch):
+    device, camera = rig
+    for picture in (TIMED_OUT, np.full((6, 8), 1, np.uint8)):
+        device.feed.put(picture)
+    assert shows(camera, 1) and device.opened == 1
+    monkeypatch.setattr(live, "_STALLED_S", 0.0)
+    device.feed.put(TIMED_OUT)
+    assert wait_for(lambda: device.opened == 2)
+
+
+def test_a_silent_camera_is_revived_once_for_each_outage(rig, monkeypatch):
+    device, camera = rig
+    monkeypatch.setattr(live, "_STALLED_S", 0.01)
+    monkeypatch.setattr(live, "_STARTING_S", 0.0)
+    for outage in (1, 2):
+        device.feed.put(np.full((6, 8), outage, np.uint8))
+        wait_for(lambda n=outage: camera.newest() and device.revived == n)
+        for _ in range(3):
+            device.feed.put(None)
+        wait_for(lambda n=outage: camera.newest() and device.opened == 1 + 3 * n)
+        assert device.revived == outage
+
+
+def test_a_camera_that_is_being_reopened_is_given_time_to_start(rig, monkeypatch):
+    device, camera = rig
+    monkeypatch.setattr(live, "_STALLED_S", 0.0)
+    for picture in (np.zeros((6, 8), np.uint8), None):
+        device.feed.put(picture)
+    wait_for(lambda: device.opened == 2)
+    assert camera.newest() and device.revived == 0
+
+
 def test_a_frame_of_another_size_is_refused(rig):
     device, camera = rig
     device.feed.put(np.zeros((12, 16, 3), np.uint8))
@@ -79,6 +116,7 @@ def test_a_frame_of_another_size_is_refused(rig):
 
 def test_a_driver_that_hangs_ends_the_process(rig, monkeypatch):
     monkeypatch.setattr(live, "_HUNG_S", 0.05)
+    rig[0].feed.put(TIMED_OUT)
     with pytest.raises(InputError, match="hung"):
         wait_for(rig[1].newest)
 
@@ -88,6 +126,15 @@ def test_frames_that_a_network_held_back_keep_their_age():
     arrivals_s = [100.1, 100.2, 100.3, 102.0, 102.01, 102.02]
     times_s = [clock(0.1 * (n + 1), arrival_s) for n, arrival_s in enumerate(arrivals_s)]
     assert times_s == pytest.approx([100.1, 100.2, 100.3, 100.4, 100.5, 100.6], abs=1e-3)
+
+
+def test_the_rush_of_frames_that_opens_a_stream_is_not_trusted():
+    clock = Source.parse("rtsp://127.0.0.1/main", LENS, 30).clock()
+    stamps_s = np.arange(0.1, 4, 0.1)
+    # FFmpeg has kept the first two seconds, and decodes them five times as fast as they came.
+    timed = [(s, clock(s, 100 + max(s, 2 + s / 5)), clock.is_on_trial) for s in stamps_s]
+    errors_s = [time_s - 100 - stamp_s for stamp_s, time_s, is_held in timed if not is_held]
+    assert len(errors_s) >= 8 and np.abs(errors_s).max() < 0.01
 
 
 def test_a_stream_with_no_stamps_goes_by_arrival():
