@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
-# Usage: deploy/prepare-wheels.sh JETPACK FOLDER [MACHINE]
+# Usage: deploy/prepare-wheels.sh SYSTEM FOLDER [MACHINE]
 #
-# Fills a new FOLDER with this checkout's software and all that it needs on JetPack 6 or 7, for
-# install.sh --wheels. Runs on any computer that has pip and a network. MACHINE is aarch64 unless
-# you are testing the installer on a desktop.
+# Fills a new FOLDER with this checkout's software and all that it needs, for install.sh --wheels.
+# SYSTEM is 6 or 7 for that JetPack, or pi for Raspberry Pi OS Trixie. Runs on any computer that has
+# pip and a network. MACHINE is aarch64 unless you are testing the installer on a desktop.
 set -euo pipefail
 deploy=$(dirname "$(realpath "$0")")
 # shellcheck source=deploy/common.sh
@@ -11,9 +11,10 @@ source "$deploy/common.sh"
 
 case ${1-} in
 -h | --help) usage && exit ;;
-6 | 6.*) jetpack=6 python=3.10 glibc=35 ;;
-7 | 7.*) jetpack=7 python=3.12 glibc=39 ;;
-*) fail "JetPack '${1-}'" "is not supported" "Give 6 or 7, then a folder" ;;
+6 | 6.*) system=jetpack-6 python=3.10 glibc=35 ;;
+7 | 7.*) system=jetpack-7 python=3.12 glibc=39 ;;
+pi) system=raspberry-pi python=3.13 glibc=41 ;;
+*) fail "'${1-}'" "is not a supported system" "Give 6, 7 or pi, then a folder" ;;
 esac
 folder=${2-} machine=${3:-aarch64}
 [[ -n $folder ]] || fail "$0" "needs a folder to fill" "See $0 --help"
@@ -26,7 +27,7 @@ draft=$(mktemp -d "$folder.XXXXXX")
 builder=$(mktemp -d)
 trap 'rm -rf "$draft" "$builder"' EXIT
 
-pins=$deploy/requirements/jetpack-$jetpack.txt
+pins=$deploy/requirements/$system.txt
 compiled='^(hnswlib|pycuda)=='
 platforms=(--platform "manylinux2014_$machine")
 for ((minor = glibc; minor >= 17; minor--)); do
@@ -53,4 +54,4 @@ echo "Python $python on $machine" >"$draft/target"
 (cd "$draft" && LC_ALL=C && sha256sum target ./*.whl ./*.tar.gz >SHA256SUMS)
 chmod 755 "$draft"
 mv -T "$draft" "$folder"
-echo "Wrote $folder: $(du -sh "$folder" | cut -f1), for JetPack $jetpack on $machine."
+echo "Wrote $folder: $(du -sh "$folder" | cut -f1), for $system on $machine."

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Plays a Jetson behind `chroot ROOT env -i --chdir=/ NAME=VALUE NAME=VALUE COMMAND...`, with no privileges.
+# Plays a board behind `chroot ROOT env -i --chdir=/ NAME=VALUE NAME=VALUE COMMAND...`, with no privileges.
 # Files in ROOT/faults choose what goes wrong, and ROOT/running holds the service's release.
 set -eu
 root=$1
@@ -12,8 +12,9 @@ has_fault() { [[ -e $root/faults/$1 ]]; }
 is_doomed() { has_fault "$1" && grep -q -- -60 "$root/etc/onloc-edge/onloc.yaml"; }
 
 case $* in
-python3*importlib*) if has_fault jetpack; then echo "TensorRT, nvcc"; fi ;;
-python3*) echo "Python 3.10 on aarch64" ;;
+python3\ -\ packages*) if has_fault jetpack; then printf 'lacks nvcc\nInstall nvidia-jetpack\n'; fi ;;
+*/python\ -\ opencv*) if has_fault opencv; then printf 'has OpenCV 4.5\nRemove it\n'; fi ;;
+python3*) cat "$root/python" 2>/dev/null || echo "Python 3.10 on aarch64" ;;
 bash*build-environment.sh*)
     mkdir -p "$4/bin"
     touch "$4/bin/onloc-edge"

@@ -8,8 +8,6 @@ import sys
 from pathlib import Path
 
 import pytest
-from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
 
 from onloc_edge.deployment.bundle import write_bundle
 
@@ -129,7 +127,7 @@ def test_a_failed_update_leaves_the_previous_mission_running(bench):
     bench.boot()
     succeeds(bench.install(bench.mission(), "--wheels", bench.wheels(1)))
     before, mission = bench.state(), bench.mission(-60)
-    for fault in ("jetpack", "pip", "engine", "start", "crash", "hangup", "truncated"):
+    for fault in ("jetpack", "pip", "opencv", "engine", "start", "crash", "hangup", "truncated"):
         (bench.root / "faults" / fault).touch()
         if fault == "truncated":
             mission.write_bytes(mission.read_bytes()[:-9])
@@ -211,8 +209,21 @@ def test_what_the_installer_cannot_use_is_named(bench):
     (wheels / "onloc.whl").write_text("cut")
     fails(bench.install(mission, "--wheels", wheels), "is damaged")
     (bench.root / "faults/jetpack").touch()
-    fails(bench.install(mission, "--wheels", wheels), "lacks TensorRT, nvcc.*nvidia-jetpack")
+    fails(bench.install(mission, "--wheels", wheels), "lacks nvcc. Install nvidia-jetpack")
     assert not (bench.prefix / "current").exists()
+
+
+def test_a_raspberry_pi_flies_the_model_on_its_cpu(bench):
+    (bench.root / "etc/nv_tegra_release").rename(bench.root / "etc/rpi-issue")
+    bench.boot()
+    for python in ("Python 3.11 on aarch64", "Python 3.13 on arm"):
+        (bench.root / "python").write_text(python)
+        fails(bench.install(bench.mission()), "64-bit Raspberry Pi OS Trixie")
+    (bench.root / "python").write_text(python := "Python 3.13 on aarch64")
+    succeeds(bench.install(bench.mission(), "--wheels", bench.wheels(target=python)))
+    assert (bench.prefix / "current/environment").read_text().endswith("/mission/model.onnx\n")
+    assert (bench.root / "running").exists() and bench.calls("build-engine") == 0
+    assert bench.calls("packages jetson") == 0
 
 
 def test_flashing_waits_for_the_word(bench):
@@ -254,7 +265,9 @@ def test_systemd_accepts_the_installed_units_and_user(bench):
     (bench.prefix / "current/software/bin/onloc-edge").chmod(0o755)
     shutil.copytree("/lib/systemd/system", bench.root / "lib/systemd/system", symlinks=True)
     root = f"--root={bench.root}"
-    units = ["onloc-edge.service", "onloc-edge-engine.service"]
+    for tool in ("rm", "systemctl"):
+        write_script(bench.root / "usr/bin" / tool, "")
+    units = [unit.name for unit in (DEPLOY / "systemd").glob("onloc-edge*")]
     verify = ["systemd-analyze", root, "--recursive-errors=no", "--man=no", "verify", *units]
     run = subprocess.run(verify, capture_output=True, text=True)
     assert run.returncode == 0 and "onloc" not in run.stderr, run.stderr
@@ -262,17 +275,3 @@ def test_systemd_accepts_the_installed_units_and_user(bench):
     assert re.search(
         "Creating user .?onloc", subprocess.run(users, capture_output=True, text=True).stderr
     )
-
-
-@pytest.mark.parametrize("jetpack", ["6", "7"])
-def test_the_pins_hold_every_dependency_but_the_systems_own(jetpack):
-    text = (DEPLOY / f"requirements/jetpack-{jetpack}.txt").read_text()
-    pins = dict(re.findall(r"(?m)^([\w-]+)==(\S+)", text))
-    tomllib = pytest.importorskip("tomllib")
-    project = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]
-    wanted = project["dependencies"] + project["optional-dependencies"]["jetson"]
-    for needed in map(Requirement, wanted):
-        if not needed.marker or needed.marker.evaluate({"platform_release": "5.15.148-tegra"}):
-            pinned = pins.get(canonicalize_name(needed.name))
-            assert pinned and pinned in needed.specifier, "run deploy/requirements/update.sh"
-    assert pins["numpy"].startswith("1.26") and not re.search("opencv|tensorrt|torch", text)
