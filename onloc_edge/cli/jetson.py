@@ -61,6 +61,22 @@ def carry_edits(packed: Path, board: Path, mission: Path, prefer: str | None = N
 
 
 @commands.command()
+def capture(
+    source: Annotated[
+        str, typer.Argument(metavar="SOURCE", help="The camera, as in camera.source.")
+    ],
+    size: Annotated[str, typer.Option(help="The size to fly at, such as 1640x1232.")],
+    out: Annotated[Path, typer.Option(help="A new folder for the pictures.")],
+    rate_hz: Annotated[float, typer.Option(min=1, max=240, help="As camera.rate_hz.")] = 30.0,
+    count: Annotated[int, typer.Option(min=1, help="How many pictures.")] = 30,
+) -> None:
+    """Take pictures for `calibrate lens` exactly as `run` will see them, one every two seconds."""
+    from onloc_edge.deployment.capture import capture
+
+    capture(source, size, rate_hz, count, out, typer.echo)
+
+
+@commands.command()
 def bench(
     engine: EngineOption = None,
     index: IndexOption = None,

@@ -9,8 +9,10 @@ import numpy as np
 from onloc_edge.autopilot.parameters import Review
 from onloc_edge.autopilot.place import Place
 from onloc_edge.autopilot.session import Session, open_link
+from onloc_edge.cameras.csi import csi_advice
 from onloc_edge.cameras.live import open_camera
 from onloc_edge.config import Config
+from onloc_edge.deployment import serial_checks
 from onloc_edge.deployment.findings import Caution
 from onloc_edge.errors import InputError
 from onloc_edge.geometry.camera import Camera
@@ -40,6 +42,14 @@ class Heard:
     ned_from_gimbal: np.ndarray | None = None
 
 
+def no_video(camera_name: str) -> InputError:
+    """The error for a camera that stays silent."""
+    remedy = "Check its cable and camera.source, and that no other program holds it"
+    if camera_name.lower().startswith("csi:"):
+        remedy += f". {csi_advice()}"
+    return InputError(camera_name, "delivers no video", remedy)
+
+
 def check_camera(config: Config, lens: Camera) -> str:
     """Count the frames that arrive, and look at the last."""
     times_s: list[float] = []
@@ -54,8 +64,7 @@ def check_camera(config: Config, lens: Camera) -> str:
                 times_s.append(frame.time_s)
             time.sleep(_POLL_S)
     if frame is None or len(times_s) < 2:
-        remedy = "Check its cable and camera.source, and that no other program holds it"
-        raise InputError(camera.name, "delivers no video", remedy)
+        raise no_video(camera.name)
     if is_covered(frame.read()):
         remedy = "Take off the lens cap, and check that there is daylight"
         raise InputError(camera.name, "delivers a black picture", remedy)
@@ -73,6 +82,7 @@ def check_camera(config: Config, lens: Camera) -> str:
 def listen_to_autopilot(config: Config) -> Heard:
     """Talk as `run` does, until there is telemetry and the parameters have been judged."""
     url, session, heard = str(config.link.url), Session(config), Heard()
+    serial_checks.require_free(config.link)
     with closing(open_link(url, config.link)) as link:
         ends_s = time.monotonic() + LINK_PATIENCE_S
         while time.monotonic() < ends_s:
@@ -89,6 +99,8 @@ def listen_to_autopilot(config: Config) -> Heard:
             heard.ned_from_gimbal = vehicle.gimbal_attitude(now_s)
             if heard.review and heard.has_attitude and heard.has_camera_attitude:
                 ends_s = min(ends_s, now_s + (0.0 if heard.gnss else _GNSS_WAIT_S))
+    if not heard.has_attitude:
+        serial_checks.explain_silence(config.link)
     if heard.autopilot is None:
         raise InputError(
             url,

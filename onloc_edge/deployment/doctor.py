@@ -1,21 +1,16 @@
 """`onloc-edge doctor`: everything that a flight depends on, tried on the ground."""
 
 import os
-import platform
-import re
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from importlib.metadata import version
 from pathlib import Path
 from typing import TypeVar
 
-import cv2
-import numpy as np
-
 from onloc_edge.area.area import Area
 from onloc_edge.binding import settings_to_fly, stray_offset_notice
 from onloc_edge.config import Config, Output, find_config, load_config, require_flyable
-from onloc_edge.deployment import device_checks, system
+from onloc_edge.deployment import board_checks, device_checks, system
 from onloc_edge.deployment.findings import Caution, Finding, NotChecked, examine
 from onloc_edge.embedding import Engine
 from onloc_edge.engines import open_engine
@@ -29,11 +24,6 @@ from onloc_edge.geometry.camera import Camera
 from onloc_edge.runtime.readiness import pointing_problem
 from onloc_edge.runtime.takeoff import TakeoffPoint, state_folder
 
-# JetPack 6.1, the first with TensorRT 10.3.
-_OLDEST_L4T = (36, 4)
-_OLDEST_OPENCV = (4, 8)
-# The modes below this switch off cores and about halve the GPU's clock.
-_LEAST_POWER_W = 15
 _SERVICE_STATE = Path("/var/lib/onloc-edge")
 
 Part = TypeVar("Part")
@@ -44,9 +34,9 @@ def doctor(engine: Path, area: Path, config: Path | None) -> Iterator[Finding]:
     with ExitStack() as opened:
         preflight = _Preflight(engine, area, config or find_config(), opened)
         for name, check in {
-            "versions": _check_versions,
-            "power": _check_power,
-            "GStreamer": _check_gstreamer,
+            "versions": board_checks.check_versions,
+            "power": board_checks.check_power,
+            "GStreamer": board_checks.check_gstreamer,
             "service": preflight.service,
             "config": preflight.config,
             "delay": preflight.delay,
@@ -61,41 +51,6 @@ def doctor(engine: Path, area: Path, config: Path | None) -> Iterator[Finding]:
             "take-off": preflight.takeoff,
         }.items():
             yield examine(name, check)
-
-
-def _check_versions() -> str:
-    l4t = system.l4t_version()
-    if l4t and l4t < _OLDEST_L4T:
-        cause = "is release {}.{}".format(*l4t)
-        raise InputError("Jetson Linux", cause, "Flash JetPack 6.1 or later")
-    if tuple(map(int, cv2.__version__.split(".")[:2])) < _OLDEST_OPENCV:
-        remedy = "Install 4.8 or later (on a Jetson: sudo apt install nvidia-opencv)"
-        raise InputError("OpenCV", f"is version {cv2.__version__}", remedy)
-    return (
-        f"onloc-edge {version('onloc-edge')}, Python {platform.python_version()},"
-        f" NumPy {np.__version__}, OpenCV {cv2.__version__}"
-    ) + (", Jetson Linux {}.{}".format(*l4t) if l4t else "")
-
-
-def _check_power() -> str:
-    if system.l4t_version() is None:
-        raise NotChecked("this is not a Jetson")
-    mode = system.power_mode()
-    if mode is None:
-        raise Caution("nvpmodel", "reports no power mode", "Run `sudo nvpmodel -q` to see why")
-    if (watts := re.search(r"(\d+)W", mode)) and int(watts[1]) < _LEAST_POWER_W:
-        remedy = "Choose a faster one from /etc/nvpmodel.conf with `sudo nvpmodel -m ID`"
-        raise Caution("nvpmodel", f"is in mode {mode}", remedy)
-    return system.describe_computer()
-
-
-def _check_gstreamer() -> str:
-    if system.has_gstreamer():
-        return "built into OpenCV"
-    if system.l4t_version() is None:
-        raise NotChecked("not in this OpenCV; only CSI cameras and pipelines need it")
-    remedy = "Uninstall pip's opencv-python, which hides JetPack's build"
-    raise Caution(cv2.__file__, "has no GStreamer, which CSI cameras need", remedy)
 
 
 def _needed(part: Part | None, name: str) -> Part:

@@ -8,8 +8,11 @@ from pathlib import Path
 
 import cv2
 
+from onloc_edge.board import board_name
+
 L4T_RELEASE = Path("/etc/nv_tegra_release")
-_BOARD_NAME, _CPU_INFO = Path("/proc/device-tree/model"), Path("/proc/cpuinfo")
+CONSOLES = Path("/sys/class/tty/console/active")
+_CPU_INFO = Path("/proc/cpuinfo")
 _TOOL_TIMEOUT_S = 10
 
 
@@ -38,6 +41,17 @@ def power_mode() -> str | None:
     return found[1].strip() if found else None
 
 
+def throttling_flags() -> int | None:
+    """What a Raspberry Pi's firmware has noted of its supply and its heat."""
+    found = re.search(r"throttled=(0x[\da-f]+)", ask("vcgencmd", "get_throttled"), re.IGNORECASE)
+    return int(found[1], 16) if found else None
+
+
+def is_console(device: str) -> bool:
+    """Whether the kernel writes its messages to this serial port, where a login then listens."""
+    return CONSOLES.exists() and Path(device).resolve().name in CONSOLES.read_text().split()
+
+
 def has_gstreamer() -> bool:
     """Whether this OpenCV can open a GStreamer pipeline."""
     return bool(re.search(r"GStreamer: +YES", cv2.getBuildInformation()))
@@ -45,9 +59,8 @@ def has_gstreamer() -> bool:
 
 def describe_computer() -> str:
     """The board or processor, its cores and its power mode."""
-    name = _find(r"([^\0]+)", _BOARD_NAME) or _find(r"model name\s*: (.+)", _CPU_INFO)
+    processor = _find(r"model name\s*: (.+)", _CPU_INFO)
+    name = board_name() or (processor[1] if processor else platform.machine())
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     mode = power_mode()
-    return f"{name[1] if name else platform.machine()}, {cores} cores" + (
-        f", {mode}" if mode else ""
-    )
+    return f"{name}, {cores} cores" + (f", {mode}" if mode else "")
