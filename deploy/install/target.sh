@@ -25,7 +25,12 @@ is_booted() {
 mount_kernel_folders() {
     [[ -n $root ]] || return 0
     [[ -n ${ONLOC_UNSHARED-} ]] || ONLOC_UNSHARED=1 exec unshare --mount "$0" "$@"
-    for folder in dev proc sys; do mount --rbind "/$folder" "$root/$folder"; done
+    for folder in dev proc; do mount --rbind "/$folder" "$root/$folder"; done
+    # ONNX Runtime for Arm crashes on an x86 host's /sys, and 1.18 on none. So it is shown one core.
+    local cpus=$root/sys/devices/system/cpu
+    mount -t tmpfs tmpfs "$root/sys"
+    mkdir -p "$cpus"
+    echo 0 | tee "$cpus/kernel_max" "$cpus/possible" >"$cpus/present"
 }
 
 check_target() {

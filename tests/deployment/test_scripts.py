@@ -38,7 +38,8 @@ class Bench:
         (self.l4t / "orin.conf").touch()
         flasher = self.l4t / "tools/kernel_flash/l4t_initrd_flash.sh"
         write_script(flasher, r'printf "%s\n" "$@" >flashed')
-        stand_ins = {"id": "echo 0", "unshare": 'shift; exec "$@"', "mount": "", "sync": ""}
+        stand_ins = {"id": "echo 0", "unshare": 'shift; exec "$@"', "sync": ""}
+        stand_ins["mount"] = f'echo "$2" >>"{folder}/mounted"'
         for name, body in (stand_ins | {"lsusb": f"echo '{IN_RECOVERY}'"}).items():
             write_script(folder / "bin" / name, body)
         (folder / "bin/chroot").symlink_to(Path(__file__).with_name("chroot_stand_in.sh"))
@@ -102,6 +103,8 @@ def test_an_image_is_installed_repeatably_and_builds_its_engine_at_boot(bench):
     assert (bench.root / "etc/systemd/system/multi-user.target.wants/onloc-edge.service").is_file()
     assert "opencv" not in (bench.prefix / "current/software/wheels").read_text()
     assert list((bench.prefix / "current/engine").iterdir()) == []
+    assert (bench.folder / "mounted").read_text().split() == ["/dev", "/proc", "tmpfs"]
+    assert (bench.root / "sys/devices/system/cpu/present").read_text() == "0\n"
     before = bench.state()
     succeeds(bench.install(bench.mission(), "--wheels", wheels))
     assert bench.state() == before and not (bench.prefix / "staging").exists()
