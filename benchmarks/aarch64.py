@@ -4,6 +4,7 @@
 
 ROOT is an arm64 root file system that `deploy/install.sh --root` has installed this checkout into.
 It runs under qemu-user-static. Exits 1 if a status differs, or a position by over 0.1 m.
+With `--beside`, the x86-64 side is a root of the same system, so that only the processor differs.
 """
 
 import argparse
@@ -45,14 +46,21 @@ def cut_flight(flight: Path, count: int, out: Path) -> None:
         shutil.copyfile(flight / name, out / name)
 
 
-def replay(python: list[object], folder: Path, seen_as: Path, out: str) -> list[dict[str, str]]:
-    """The rows of fixes.csv, from a Python that knows `folder` as `seen_as`."""
-    files = ["--engine", seen_as / "model.onnx", "--index", seen_as / "area.bin"]
-    command = ["-m", "onloc_edge", "replay", seen_as / "flight", *files, "--out", seen_as / out]
-    for arguments, shown in ((["-c", _VERSIONS], None), (command, subprocess.DEVNULL)):
-        subprocess.run([*map(str, python + arguments)], stdout=shown, check=True)
-    with (folder / out / "fixes.csv").open(newline="", encoding="utf-8") as fixes:
-        return list(csv.DictReader(fixes))
+def replay(root: Path | None, inputs: Path) -> list[dict[str, str]]:
+    """The rows of fixes.csv, from a root's installed software or else from this Python's."""
+    with tempfile.TemporaryDirectory(dir=root and root / "tmp") as scratch:
+        shutil.copytree(inputs, scratch, dirs_exist_ok=True)
+        python, folder = ["env", *_ONE_THREAD, sys.executable], Path(scratch)
+        if root:
+            python = ["unshare", "--mount", "bash", "-ec", _ENTER, "-", _TARGET_SCRIPT, root]
+            python += [f"QEMU_CPU={_EMULATED_CPU}", *_ONE_THREAD, RELEASE / "software/bin/python"]
+            folder = Path("/tmp", folder.name)
+        subprocess.run([*python, "-c", _VERSIONS], check=True)
+        files = ["--engine", folder / "model.onnx", "--index", folder / "area.bin"]
+        command = ["-m", "onloc_edge", "replay", folder / "flight", *files, "--out", folder / "out"]
+        subprocess.run([*python, *command], stdout=subprocess.DEVNULL, check=True)
+        with Path(scratch, "out/fixes.csv").open(newline="", encoding="utf-8") as fixes:
+            return list(csv.DictReader(fixes))
 
 
 def place(row: dict[str, str]) -> tuple[float, float]:
@@ -64,14 +72,16 @@ def main() -> None:
     parser.add_argument("root", type=Path)
     parser.add_argument("model", type=Path, help="from `onloc-edge export`")
     parser.add_argument("--index", type=Path, help="the campus area; default: build it")
-    parser.add_argument("--frames", type=int, default=20)
+    parser.add_argument("--beside", type=Path, metavar="ROOT", help="default: this Python")
+    parser.add_argument("--frames", type=int, default=16)
     given = parser.parse_args()
     if "ONLOC_DATA" not in os.environ:
         parser.error("ONLOC_DATA must name the folder of real data")
-    if not (given.root / RELEASE.relative_to("/")).is_dir():
-        parser.error(f"{given.root} has no install: run deploy/install.sh with --root")
+    for root in filter(None, [given.root, given.beside]):
+        if not (root / RELEASE.relative_to("/")).is_dir():
+            parser.error(f"{root} has no install: run deploy/install.sh with --root")
     campus = Path(os.environ["ONLOC_DATA"], "flights/campus")
-    with tempfile.TemporaryDirectory(dir=given.root / "tmp") as scratch:
+    with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         cut_flight(campus, given.frames, folder / "flight")
         shutil.copyfile(given.model, folder / "model.onnx")
@@ -81,10 +91,7 @@ def main() -> None:
             gallery = ["gallery", campus / "map.tif", "--engine", given.model]
             command = [sys.executable, "-m", "onloc_edge", *gallery, "--out", folder / "area.bin"]
             subprocess.run(command, check=True)
-        here = replay(["env", *_ONE_THREAD, sys.executable], folder, folder, "here")
-        emulated = ["unshare", "--mount", "bash", "-ec", _ENTER, "-", _TARGET_SCRIPT, given.root]
-        emulated += [f"QEMU_CPU={_EMULATED_CPU}", *_ONE_THREAD, RELEASE / "software/bin/python"]
-        there = replay(emulated, folder, Path("/tmp", folder.name), "there")
+        here, there = replay(given.beside, folder), replay(given.root, folder)
 
     pairs = list(zip(here, there, strict=True))
     same = sum(ours["status"] == theirs["status"] for ours, theirs in pairs)

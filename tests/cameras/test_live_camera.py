@@ -121,6 +121,19 @@ def test_a_driver_that_hangs_ends_the_process(rig, monkeypatch):
         wait_for(rig[1].newest)
 
 
+def test_an_opening_has_a_hang_limit_of_its_own(monkeypatch):
+    monkeypatch.setattr(live, "_HUNG_S", 0.0)
+    monkeypatch.setattr(live, "_HUNG_OPENING_S", 0.2)
+    device, started_s = Device(), time.monotonic()
+    device.open = device.feed.get
+    with closing(live.LiveCamera(device, LENS)) as camera:
+        with pytest.raises(InputError, match="hung"):
+            wait_for(camera.newest)
+        assert time.monotonic() - started_s >= 0.2
+        camera._closed.set()
+        device.feed.put(device)
+
+
 def test_frames_that_a_network_held_back_keep_their_age():
     clock = StreamClock()
     arrivals_s = [100.1, 100.2, 100.3, 102.0, 102.01, 102.02]
