@@ -18,6 +18,7 @@ from torch.nn import functional
 
 from onloc_edge.engines.cuda import Gpu, compile_kernels
 from onloc_edge.engines.cuda_blocks import CudaBlocks
+from onloc_edge.engines.cuda_pyramid import CudaPyramids
 from onloc_edge.engines.cuda_views import CudaViews
 from onloc_edge.engines.kernel_check import check_kernels, example_blocks
 from onloc_edge.engines.onnx_engine import normalise
@@ -26,6 +27,7 @@ from onloc_edge.geometry.attitude import rotation_from_angles
 from onloc_edge.geometry.camera import Camera
 from onloc_edge.geometry.rectify import FILL_BGR, SUPERSAMPLING, GroundWindow, rectify
 from onloc_edge.imaging.correlate import BlockPictures, correlate_blocks
+from onloc_edge.imaging.pyramid import CpuPyramid
 from tests.gpu_stand_ins import cuda_driver, cupy_driver
 from tests.toy_model import TOY_MODEL
 
@@ -36,6 +38,11 @@ FACTOR = WINDOW.shrink_factor(CAMERA, TOY_MODEL.input_px)
 _BYTES_PER_THREAD = {
     "shrink": 3 * FACTOR**2 + 3,
     "rectify": 3 * SUPERSAMPLING**2 + 12,
+    "to_grey": 4,
+    "halve": 5,
+    "sample_grey": 10,
+    "sum_grey_rows": 3,
+    "remove_mean": 4,
     "gradients": 17,
     "sum_rows": 32,
     "weigh_edges": 48,
@@ -154,6 +161,13 @@ def _compare(gpu: Gpu, watch: Stopwatch, device: str) -> bool:
         views.write_window(WINDOW)
 
     jobs = {"rectify 1080p, on the device": (rectify_afresh, lambda: rectify_in_torch(frame))}
+    pyramids = CudaPyramids(gpu, views)
+    source_xy = np.dstack(np.meshgrid(np.arange(480), np.arange(270))).astype(np.float32)
+    # The frame is there already, so only the comparison with it and the way back are counted.
+    jobs["preview 1080p, beside the CPU's"] = (
+        lambda: pyramids(frame_bgr, CAMERA).sampled(2, source_xy),
+        lambda: CpuPyramid(frame_bgr, CAMERA).sampled(2, source_xy),
+    )
     for name, pictures in {
         "align, host to host": example_blocks((140, 160), 24, 20, 6),
         "register, host to host": example_blocks((260, 300), 20, 17, 10),
@@ -166,16 +180,16 @@ def _compare(gpu: Gpu, watch: Stopwatch, device: str) -> bool:
             lambda p=pictures: correlate_in_torch(p, device),
         )
     is_faster = True
-    for name, (ours, in_torch) in jobs.items():
-        ours_us, torch_us = watch.us(ours), watch.us(in_torch)
-        print(f"{name}: {ours_us:.0f} µs, and {torch_us:.0f} µs in torch")
+    for name, (ours, other) in jobs.items():
+        ours_us, other_us = watch.us(ours), watch.us(other)
+        print(f"{name}: {ours_us:.0f} µs, and {other_us:.0f} µs without our kernels")
         watch.each_kernel(ours, peak_gb_per_s)
-        is_faster &= ours_us < torch_us
+        is_faster &= ours_us < other_us
     return is_faster
 
 
 def main() -> int:
-    """Exits non-zero if a kernel is wrong, or slower than torch."""
+    """Exits non-zero if a kernel is wrong, or slower than torch or OpenCV."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rehearse", action="store_true")
     rehearse = parser.parse_args().rehearse

@@ -6,8 +6,8 @@ from contextlib import closing
 from pathlib import Path
 
 from onloc_edge.atomic import atomic_file
-from onloc_edge.engines import open_onnx
-from onloc_edge.engines.cuda import Gpu, compile_kernels
+from onloc_edge.engines import cuda, open_onnx
+from onloc_edge.engines.cuda import Gpu
 from onloc_edge.engines.kernel_check import check_kernels
 from onloc_edge.engines.plan import Plan, PlanHeader, Precision, read_plan, write_plan
 from onloc_edge.engines.references import WrongOutputs, stored_references
@@ -39,10 +39,10 @@ def _usable_header(out: Path, onnx_sha256: str, fp32: bool) -> PlanHeader | None
         plan = read_plan(out)
         if plan.header.onnx_sha256 != onnx_sha256 or (fp32 and plan.header.precision != "fp32"):
             return None
-        TensorRtEngine(plan, out).close()
+        with closing(TensorRtEngine(plan, out)) as engine:
+            return plan.header if engine.has_own_kernels else None
     except InputError:
         return None
-    return plan.header
 
 
 def build_engine(
@@ -63,7 +63,7 @@ def build_engine(
         say(f"{out} is up to date and passes its self-test.")
         return header
 
-    cubin = compile_kernels(gpu.architecture)
+    cubin = cuda.compile_kernels(gpu.architecture)
     with gpu.current():
         gpu.load_kernels(cubin)
     check_kernels(gpu, info)

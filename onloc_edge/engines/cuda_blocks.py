@@ -1,8 +1,9 @@
-"""Registration's arithmetic on the GPU, as localizer/correlate.py does it on the CPU."""
+"""Registration's arithmetic on the GPU, as imaging/correlate.py does it on the CPU."""
 
 import numpy as np
 
 from onloc_edge.engines.cuda import DeviceMemory, Gpu
+from onloc_edge.engines.cuda_buffer import Buffer
 from onloc_edge.imaging.correlate import BlockPictures
 
 # Matches SHIFTS_PER_THREAD in kernels.cu.
@@ -12,45 +13,13 @@ _SMALLEST_SIDE_PX = 8
 _QUAD_BYTES = 16
 
 
-class _Buffer:
-    """Device memory that only grows, with a pinned twin if it is ever copied."""
-
-    def __init__(self, gpu: Gpu, is_copied: bool = False) -> None:
-        self._gpu, self._is_copied, self._capacity_bytes = gpu, is_copied, 0
-        self.on_device: DeviceMemory
-        self._pinned: np.ndarray
-
-    def reserve(self, size_bytes: int) -> DeviceMemory:
-        """Nothing that is enqueued may still need the old memory."""
-        if size_bytes > self._capacity_bytes:
-            # Views change size with every frame, and an allocation stalls the GPU.
-            self._capacity_bytes = 2 * size_bytes if self._capacity_bytes else size_bytes
-            self.on_device = self._gpu.allocate(self._capacity_bytes)
-            if self._is_copied:
-                self._pinned = self._gpu.pinned((self._capacity_bytes,), np.uint8)
-        return self.on_device
-
-    def upload(self, values: np.ndarray) -> DeviceMemory:
-        self.reserve(values.nbytes)
-        pinned = self._pinned[: values.nbytes]
-        pinned[:] = values.reshape(-1).view(np.uint8)
-        self._gpu.upload(self.on_device, pinned)
-        return self.on_device
-
-    def download(self, size_bytes: int) -> np.ndarray:
-        """Waits for the GPU."""
-        self._gpu.download(self._pinned[:size_bytes], self.on_device)
-        self._gpu.wait()
-        return self._pinned[:size_bytes].copy()
-
-
 class CudaBlocks:
     """Use it inside `gpu.current()`. Two bytes a pixel go to the device, and scores come back."""
 
     def __init__(self, gpu: Gpu) -> None:
         self._gpu = gpu
-        self._view, self._map, self._corners, self._scores = (_Buffer(gpu, True) for _ in range(4))
-        self._view_edges, self._map_edges, self._row_sums = (_Buffer(gpu) for _ in range(3))
+        self._view, self._map, self._corners, self._scores = (Buffer(gpu, True) for _ in range(4))
+        self._view_edges, self._map_edges, self._row_sums = (Buffer(gpu) for _ in range(3))
 
     def correlate(self, pictures: BlockPictures) -> np.ndarray:
         """(N, 2 reach + 1, 2 reach + 1) float32, as `correlate_blocks` gives."""
@@ -68,7 +37,7 @@ class CudaBlocks:
         return self._scores.download(size_bytes).view(np.float32).reshape(count, shifts, shifts)
 
     def _structure(
-        self, grey: np.ndarray, valid: np.ndarray, source: _Buffer, target: _Buffer
+        self, grey: np.ndarray, valid: np.ndarray, source: Buffer, target: Buffer
     ) -> DeviceMemory:
         size, launch = grey.shape[::-1], self._gpu.launch
         picture = source.upload(np.stack([grey, valid]))

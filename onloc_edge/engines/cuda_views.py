@@ -70,6 +70,13 @@ class CudaViews:
         self._frame: _Picture
         self._small: DeviceMemory
         self._small_factor = 0
+        # How many different frames have been set.
+        self.frames = 0
+
+    @property
+    def frame_on_device(self) -> DeviceMemory:
+        """The frame that was last set."""
+        return self._frame.on_device
 
     def write_patch(self, patch_bgr: np.ndarray) -> None:
         """The input for a picture that is already the model's size."""
@@ -87,7 +94,7 @@ class CudaViews:
             self._small = self._gpu.allocate(self._frame.pinned.nbytes // 4)
         self._camera = camera
         if self._frame.upload(frame_bgr):
-            self._small_factor = 0
+            self._small_factor, self.frames = 0, self.frames + 1
 
     def write_window(self, window: GroundWindow) -> None:
         """The input for one ground window of the frame."""

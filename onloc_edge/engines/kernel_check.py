@@ -8,6 +8,7 @@ import numpy as np
 from onloc_edge.embedding import ModelInfo
 from onloc_edge.engines.cuda import Gpu
 from onloc_edge.engines.cuda_blocks import CudaBlocks
+from onloc_edge.engines.cuda_pyramid import CudaPyramids
 from onloc_edge.engines.cuda_views import CudaViews
 from onloc_edge.engines.onnx_engine import normalise
 from onloc_edge.engines.references import reference_pictures
@@ -16,6 +17,7 @@ from onloc_edge.geometry.attitude import rotation_from_angles
 from onloc_edge.geometry.camera import Camera
 from onloc_edge.geometry.rectify import GroundWindow, rectify
 from onloc_edge.imaging.correlate import BlockPictures, correlate_blocks
+from onloc_edge.imaging.pyramid import CpuPyramid
 
 # OpenCV rounds to bytes twice, and before version 5 interpolates in steps of 1/32 pixel.
 MAX_DIFFERENCE_LEVELS = 3.0
@@ -23,6 +25,7 @@ MAX_DIFFERENCE_LEVELS = 3.0
 _EDGE_PERCENT = 0.05
 # In standard deviations of the scores, where a true peak has three or more.
 MAX_SCORE_DIFFERENCE = 0.01
+_PREVIEW_PX = (161, 91)
 _CAMERAS = (
     Camera(1283, 721, 900, 905, 650, 355, "pinhole", (-0.28, 0.09, 0.002, -0.001, -0.01)),
     Camera(1283, 721, 520, 518, 635, 365, "fisheye", (0.04, -0.01, 0.003, -0.001)),
@@ -43,6 +46,24 @@ def kernel_difference_levels(
     expected = normalise(rectify(frame_bgr, camera, window, model.input_px), model)
     levels = np.abs(planes - expected) * 255 * np.array(model.std_rgb)[:, None, None]
     return float(np.percentile(levels, 100 - _EDGE_PERCENT))
+
+
+def preview_difference_levels(
+    gpu: Gpu, model: ModelInfo, frame_bgr: np.ndarray, camera: Camera, halvings: int
+) -> int:
+    """How many grey levels apart the GPU and the CPU put a level, and a preview from beyond it."""
+    with gpu.current():
+        pyramids = CudaPyramids(gpu, CudaViews(gpu, model))
+    rims_px = np.array([camera.width_px, camera.height_px]) / 2**halvings + 3
+    across, down = np.meshgrid(
+        *(np.linspace(-3, *each) for each in zip(rims_px, _PREVIEW_PX, strict=True))
+    )
+    source_xy = np.dstack([across + down / 50, down]).astype(np.float32)
+    found, expected = (
+        (pyramid.level(halvings), *pyramid.sampled(halvings, source_xy))
+        for pyramid in (pyramids(frame_bgr, camera), CpuPyramid(frame_bgr, camera))
+    )
+    return max(int(cv2.absdiff(*pair).max()) for pair in zip(found, expected, strict=True))
 
 
 def _cases() -> Iterator[tuple[np.ndarray, Camera, GroundWindow]]:
@@ -80,7 +101,9 @@ def score_difference(gpu: Gpu, pictures: BlockPictures) -> float:
 
 def check_kernels(gpu: Gpu, model: ModelInfo) -> str:
     """How closely the GPU follows the CPU, or an error if rounding does not explain it."""
-    levels = float(np.max([kernel_difference_levels(gpu, model, *case) for case in _cases()]))
+    cases = list(_cases())
+    preview_levels = preview_difference_levels(gpu, model, *cases[0][:2], halvings=2)
+    levels = np.max([preview_levels, *(kernel_difference_levels(gpu, model, *c) for c in cases)])
     sigmas = score_difference(gpu, example_blocks((90, 117), 32, 14, 3))
     found = f"views within {levels:.1f} grey levels of the CPU's, and scores within {sigmas:.1e} σ"
     # Written so that a NaN fails.

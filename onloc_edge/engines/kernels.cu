@@ -1,4 +1,4 @@
-// The GPU's half of rectification and registration. Tests run this same file on the CPU, so it uses
+// The GPU's share of the work on pictures. Tests run this same file on the CPU, so it uses
 // no shared memory, barriers, textures or half types.
 
 // ---- The model's input: geometry/rectify.py. Each thread writes one pixel. ----
@@ -134,6 +134,86 @@ extern "C" __global__ void normalise(const unsigned char* __restrict__ patch_bgr
     store_normalised(planes_rgb, side_px, row, col, bgr, normalisation);
 }
 
+// ---- Every frame: imaging/pyramid.py, with OpenCV's own rounding ----
+
+// OpenCV's default border, for an index less than `count` outside.
+static __device__ inline int reflected(int index, int count) {
+    return index < 0 ? -index : index < count ? index : 2 * count - 2 - index;
+}
+
+extern "C" __global__ void to_grey(const unsigned char* __restrict__ frame_bgr,
+                                   unsigned char* __restrict__ grey, int cols, int rows) {
+    const int col = thread_col(), row = thread_row();
+    if (col >= cols || row >= rows) return;
+    const unsigned char* pixel = frame_bgr + 3 * (row * cols + col);
+    // The luma weights of BT.601, in 15 bits.
+    grey[row * cols + col] = (3735 * pixel[0] + 19235 * pixel[1] + 9798 * pixel[2] + 16384) >> 15;
+}
+
+// Every other pixel, after a binomial filter of five.
+extern "C" __global__ void halve(const unsigned char* __restrict__ large, int large_cols,
+                                 int large_rows, unsigned char* __restrict__ small, int cols,
+                                 int rows) {
+    const int col = thread_col(), row = thread_row();
+    if (col >= cols || row >= rows) return;
+    const int weights[5] = {1, 4, 6, 4, 1};
+    int sum = 0;
+#pragma unroll
+    for (int y = 0; y < 5; ++y) {
+        const unsigned char* line = large + reflected(2 * row + y - 2, large_rows) * large_cols;
+#pragma unroll
+        for (int x = 0; x < 5; ++x) {
+            sum += weights[y] * weights[x] * line[reflected(2 * col + x - 2, large_cols)];
+        }
+    }
+    small[row * cols + col] = (sum + 128) >> 8;
+}
+
+// Bilinear, with the level's edge repeated beyond it.
+extern "C" __global__ void sample_grey(const unsigned char* __restrict__ level, int level_cols,
+                                       int level_rows, const float* __restrict__ source_xy,
+                                       unsigned char* __restrict__ grey, int cols, int rows) {
+    const int col = thread_col(), row = thread_row();
+    if (col >= cols || row >= rows) return;
+    const float* at = source_xy + 2 * (row * cols + col);
+    // fmaxf turns a NaN into 0.
+    const float x_px = fminf(fmaxf(at[0], 0), level_cols - 1);
+    const float y_px = fminf(fmaxf(at[1], 0), level_rows - 1);
+    const int left = (int)x_px, top = (int)y_px, right = min(left + 1, level_cols - 1);
+    const unsigned char* upper = level + top * level_cols;
+    const unsigned char* lower = level + min(top + 1, level_rows - 1) * level_cols;
+    const float above = upper[left] + (x_px - left) * (upper[right] - upper[left]);
+    const float below = lower[left] + (x_px - left) * (lower[right] - lower[left]);
+    grey[row * cols + col] = (int)(above + (y_px - top) * (below - above) + 0.5f);
+}
+
+extern "C" __global__ void sum_grey_rows(const unsigned char* __restrict__ grey,
+                                         unsigned short* __restrict__ sums, int cols, int rows,
+                                         int radius_px) {
+    const int col = thread_col(), row = thread_row();
+    if (col >= cols || row >= rows) return;
+    int sum = 0;
+    for (int x = col - radius_px; x <= col + radius_px; ++x) {
+        sum += grey[row * cols + reflected(x, cols)];
+    }
+    sums[row * cols + col] = sum;
+}
+
+// `pictures` holds the grey levels, and then gets their detail.
+extern "C" __global__ void remove_mean(unsigned char* pictures,
+                                       const unsigned short* __restrict__ row_sums, int cols,
+                                       int rows, int radius_px) {
+    const int col = thread_col(), row = thread_row();
+    if (col >= cols || row >= rows) return;
+    const int area = (2 * radius_px + 1) * (2 * radius_px + 1);
+    int sum = area / 2;
+    for (int y = row - radius_px; y <= row + radius_px; ++y) {
+        sum += row_sums[reflected(y, rows) * cols + col];
+    }
+    const int detail = pictures[row * cols + col] - sum / area + 128;
+    pictures[(rows + row) * cols + col] = min(max(detail, 0), 255);
+}
+
 // ---- Registration: imaging/orientation.py and imaging/correlate.py ----
 
 // Four channels of one pixel, read in one instruction.
@@ -147,11 +227,6 @@ constexpr float NOISE_ENERGY = 100, NOISE_VARIANCE = 4, BRIGHTNESS_WEIGHT = 0.3f
 constexpr float CONTEXT_AREA = (2 * CONTEXT_RADIUS_PX + 1) * (2 * CONTEXT_RADIUS_PX + 1);
 // Matches _SHIFTS_PER_THREAD in cuda_blocks.py.
 constexpr int SHIFTS_PER_THREAD = 4;
-
-// OpenCV's default border, for an index less than `count` outside.
-static __device__ inline int reflected(int index, int count) {
-    return index < 0 ? -index : index < count ? index : 2 * count - 2 - index;
-}
 
 // The sum over the context's length of the `count` values that lie `step` apart from `first`.
 static __device__ inline Quad context_sum(const Quad* __restrict__ first, int step, int index,

@@ -1,4 +1,4 @@
-"""The Jetson's engine: our kernels rectify and correlate and TensorRT embeds, on one stream."""
+"""The Jetson's engine: our kernels work on the pictures and TensorRT embeds, on one stream."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,9 +7,12 @@ from typing import Any
 import numpy as np
 
 from onloc_edge.embedding import DESCRIPTOR, INPUT, TOKENS, Embedding
+from onloc_edge.engines import cuda
 from onloc_edge.engines.cuda import Gpu
 from onloc_edge.engines.cuda_blocks import CudaBlocks
+from onloc_edge.engines.cuda_pyramid import CudaPyramids
 from onloc_edge.engines.cuda_views import CudaViews
+from onloc_edge.engines.kernel_check import check_kernels
 from onloc_edge.engines.onnx_engine import tensor_shapes
 from onloc_edge.engines.plan import BUILD_AGAIN, Plan, Target
 from onloc_edge.engines.references import self_test
@@ -18,6 +21,7 @@ from onloc_edge.errors import InputError
 from onloc_edge.geometry.camera import Camera
 from onloc_edge.geometry.rectify import GroundWindow
 from onloc_edge.imaging.correlate import BlockPictures
+from onloc_edge.imaging.pyramid import Pyramid
 
 # Windows enqueued before the CPU waits, each with pinned outputs of its own.
 _SLOTS = 16
@@ -28,8 +32,6 @@ def _require_same_target(built: Target, here: Target, path: Path) -> None:
         cause = f"was built with TensorRT {built.tensorrt}, and this is {here.tensorrt}"
     elif (built.gpu, built.architecture) != (here.gpu, here.architecture):
         cause = f"was built for {built.gpu} ({built.architecture}), not for {here.gpu}"
-    elif built != here:
-        cause = "holds the kernels of another release of onloc-edge"
     else:
         return
     raise InputError(path, cause, BUILD_AGAIN)
@@ -42,11 +44,16 @@ class TensorRtEngine:
         trt = import_tensorrt(path)
         self.header, self.model = plan.header, plan.header.model
         self.gpu, self._path = Gpu(), path
-        _require_same_target(plan.header.target, current_target(trt, self.gpu), path)
+        here = current_target(trt, self.gpu)
+        _require_same_target(plan.header.target, here, path)
+        # Another release's engine is still of use, and takes far longer to build than kernels.
+        self.has_own_kernels = plan.header.target == here
+        cubin = plan.cubin if self.has_own_kernels else cuda.compile_kernels(here.architecture)
         self._runtime: Any = None
         self._engine: Any = None
         self._context: Any = None
         self._views: Any = None
+        self._pyramids: Any = None
         self._blocks: Any = CudaBlocks(self.gpu)
         try:
             with self.gpu.current():
@@ -56,8 +63,10 @@ class TensorRtEngine:
                     self._context = self._engine.create_execution_context()
                 if self._context is None:
                     raise InputError(path, "could not be loaded by TensorRT", BUILD_AGAIN)
-                self.gpu.load_kernels(plan.cubin)
+                self.gpu.load_kernels(cubin)
                 self._bind(trt.DataType.FLOAT)
+            if not self.has_own_kernels:
+                check_kernels(self.gpu, self.model)
             self.reference_distance = self_test(self, plan.header.references, path, BUILD_AGAIN)
         except BaseException:
             self.close()
@@ -68,6 +77,7 @@ class TensorRtEngine:
         model, gpu = self.model, self.gpu
         shapes = tensor_shapes(model)
         self._views = CudaViews(gpu, model)
+        self._pyramids = CudaPyramids(gpu, self._views)
         self._outputs = {
             name: gpu.pinned((_SLOTS, *shapes[name][1:]), np.float32)
             for name in (DESCRIPTOR, TOKENS)
@@ -118,6 +128,10 @@ class TensorRtEngine:
                 embeddings += self._collect(len(batch))
         return embeddings
 
+    def pyramid(self, frame_bgr: np.ndarray, camera: Camera) -> Pyramid:
+        """The frame in grey, which makes this engine a `PyramidBuilder`."""
+        return self._pyramids(frame_bgr, camera)
+
     def correlate_blocks(self, pictures: BlockPictures) -> np.ndarray:
         """Registration's scores, which makes this engine a `Correlator`."""
         with self.gpu.current():
@@ -128,5 +142,5 @@ class TensorRtEngine:
         with self.gpu.current():
             self._context = None
             self._engine = None
-            self._runtime = None
+            self._runtime = self._pyramids = None
             self._views, self._blocks, self._tensors, self._outputs = None, None, {}, {}

@@ -12,6 +12,7 @@ from onloc_edge.errors import InputError
 from onloc_edge.geometry.camera import Camera
 from onloc_edge.geometry.footprint import usable_ground
 from onloc_edge.imaging.correlate import Correlator, correlate_blocks
+from onloc_edge.imaging.pyramid import CpuPyramid, PyramidBuilder, PyramidOf
 from onloc_edge.localizer.frontend.preview import Previewer
 from onloc_edge.localizer.integrity.aspect import AspectCheck
 from onloc_edge.localizer.integrity.diagnosis import Diagnosis
@@ -63,6 +64,9 @@ class Localizer:
         self._lens = camera.zoomed(scale, scale)
         self._correlate = (
             engine.correlate_blocks if isinstance(engine, Correlator) else correlate_blocks
+        )
+        self._pyramid_of: PyramidOf = (
+            engine.pyramid if isinstance(engine, PyramidBuilder) else CpuPyramid
         )
         self._takeoff_elevation_m = takeoff_elevation_m
         self._sensors = SensorReader(self._settings, area.terrain, takeoff_elevation_m)
@@ -160,7 +164,7 @@ class Localizer:
 
     def _start_tracking(self) -> None:
         self._tracker = Tracker(
-            self._area, self._lens, self._previewer, self._settings, self._stage
+            self._area, self._lens, self._previewer, self._settings, self._stage, self._pyramid_of
         )
 
     def _match(self, tracked: Tracked, frame_bgr: np.ndarray, ratios: Ratios) -> Status | None:

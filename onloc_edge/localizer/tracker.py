@@ -8,6 +8,7 @@ import numpy as np
 
 from onloc_edge.area.area import Area
 from onloc_edge.geometry.camera import Camera
+from onloc_edge.imaging.pyramid import PyramidOf
 from onloc_edge.localizer.estimator.estimator import Estimator
 from onloc_edge.localizer.frontend.grey import GreyFrame
 from onloc_edge.localizer.frontend.preview import Preview, Previewer
@@ -57,9 +58,10 @@ class Tracker:
         previewer: Previewer,
         settings: LocalizerSettings,
         stage: Stage,
+        pyramid_of: PyramidOf,
     ) -> None:
         self._area, self._lens, self._settings, self._stage = area, lens, settings, stage
-        self._camera, self._previewer = lens, previewer
+        self._camera, self._previewer, self._pyramid_of = lens, previewer, pyramid_of
         self._liveness, self._lag = Liveness(settings.timing_sigma_s), Lag()
         self.delay = Delay(is_stated=settings.calibration.delay_s is not None)
         self.odometry = VisualOdometry(settings.focal_sigma)
@@ -78,14 +80,14 @@ class Tracker:
     def has_hardly_moved(self, frame_bgr: np.ndarray) -> bool:
         """Whether a picture holds no news since the last one that was tracked. Nothing changes."""
         with self._stage("screen"):
-            preview = self._previewer(GreyFrame(frame_bgr, self._camera))
+            preview = self._previewer(self._grey(frame_bgr))
         with self._stage("odometry"):
             return screen(preview) is None and self.odometry.has_hardly_moved(preview)
 
     def track(self, frame_bgr: np.ndarray, stamp_s: float, ratios: Ratios) -> Tracked | Status:
         """Take the picture of the newest reading that `delay` was given."""
         with self._stage("screen"):
-            frame = GreyFrame(frame_bgr, self._camera)
+            frame = self._grey(frame_bgr)
             preview = self._previewer(frame)
             if refusal := screen(preview):
                 return refusal
@@ -122,6 +124,9 @@ class Tracker:
         self.delay.add_turn(stamp_s, tracked.motion.turn_rad if tracked.motion else None)
         contest.doubt_scene(tracked.motion)
         return tracked
+
+    def _grey(self, frame_bgr: np.ndarray) -> GreyFrame:
+        return GreyFrame(frame_bgr, self._camera, self._pyramid_of)
 
     def _reading(self, stamp_s: float) -> Reading:
         """The sensors at this picture's exposure, on the pictures' own clock."""
@@ -188,7 +193,7 @@ class Tracker:
 
     def _change_lens(self, tracked: Tracked, frame_bgr: np.ndarray, camera: Camera) -> Tracked:
         self._camera, estimator = camera, tracked.contest.believed.estimator
-        self._previewer, frame = Previewer(self._camera), GreyFrame(frame_bgr, self._camera)
+        self._previewer, frame = Previewer(self._camera), self._grey(frame_bgr)
         preview = self._previewer(frame)
         tracked.contest.change_lens(self._camera, _ZOOM_SIGMA)
         self.odometry.start(estimator.reading.time_s, preview)

@@ -16,6 +16,7 @@ from onloc_edge.engines.kernel_check import (
     check_kernels,
     example_blocks,
     kernel_difference_levels,
+    preview_difference_levels,
     score_difference,
 )
 from onloc_edge.engines.onnx_engine import normalise
@@ -60,6 +61,13 @@ def test_rectify_matches_opencv(gpu, camera, angles, height_m, side_px):
     window = GroundWindow(rotation, height_m, north_m, east_m, 200.0)
     model = TOY_MODEL.model_copy(update={"input_px": side_px})
     levels = kernel_difference_levels(gpu, model, frame_for(camera), camera, window)
+    assert levels <= MAX_DIFFERENCE_LEVELS
+
+
+@pytest.mark.parametrize("camera", LENSES[:2], ids=["even", "odd"])
+@pytest.mark.parametrize("halvings", range(4))
+def test_the_pyramid_and_the_preview_match_opencv(gpu, camera, halvings):
+    levels = preview_difference_levels(gpu, TOY_MODEL, frame_for(camera), camera, halvings)
     assert levels <= MAX_DIFFERENCE_LEVELS
 
 
@@ -153,7 +161,7 @@ def test_kernels_compile_for_orin():
     cubin = cuda.compile_kernels("sm_87")
     assert cubin.startswith(b"\x7fELF") and b"sm_87" in cubin
     names = re.findall(rb"__global__ void (\w+)", cuda.KERNEL_SOURCE.read_bytes())
-    assert len(names) == 8
+    assert len(names) == 13
     for name in names:
         assert b".text." + name + b"\0" in cubin
 

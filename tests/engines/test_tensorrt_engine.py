@@ -10,7 +10,9 @@ import cv2
 import numpy as np
 import pytest
 
-from onloc_edge.engines import open_engine, tensorrt_api
+from onloc_edge.area.area import Area
+from onloc_edge.area.writer import write_area
+from onloc_edge.engines import open_engine
 from onloc_edge.engines.build import build_engine
 from onloc_edge.engines.plan import read_plan, write_plan
 from onloc_edge.engines.references import reference_pictures
@@ -18,8 +20,10 @@ from onloc_edge.errors import InputError
 from onloc_edge.geometry.attitude import rotation_from_angles
 from onloc_edge.geometry.camera import Camera
 from onloc_edge.geometry.rectify import GroundWindow
+from onloc_edge.localizer.localizer import Localizer
 from tests.gpu_stand_ins import tensorrt
 from tests.gpu_stand_ins.fixtures import real_gpu
+from tests.localizer import world
 from tests.toy_model import ToyEngine, write_toy_onnx
 
 CAMERA = Camera.from_field_of_view(960, 540, 80)
@@ -116,7 +120,6 @@ def test_a_new_model_is_rebuilt_with_the_timing_cache(toy_plan, trt, tmp_path):
     [
         ("tensorrt", "built with TensorRT 10.3.0, and this is 11.4.0"),
         ("gpu", "built for Orin .sm_87., not for Thor"),
-        ("kernels", "kernels of another release"),
         ("cut", "truncated, corrupt"),
         ("flipped", "truncated, corrupt"),
         ("unloadable", "could not be loaded"),
@@ -128,7 +131,6 @@ def test_a_stale_plan_is_refused_then_rebuilt(toy_plan, toy_onnx, trt, monkeypat
     {
         "tensorrt": lambda: monkeypatch.setattr(tensorrt, "__version__", "11.4.0"),
         "gpu": lambda: setattr(trt.driver, "gpu_name", "Thor"),
-        "kernels": lambda: monkeypatch.setattr(tensorrt_api, "kernel_source_sha256", lambda: "0"),
         "cut": lambda: toy_plan.write_bytes(data[:-100]),
         "flipped": lambda: toy_plan.write_bytes(data[:-900] + b"~" + data[-899:]),
         "unloadable": lambda: write_plan(replace(plan, engine=b"other"), toy_plan),
@@ -139,6 +141,40 @@ def test_a_stale_plan_is_refused_then_rebuilt(toy_plan, toy_onnx, trt, monkeypat
     build_engine(toy_onnx, toy_plan)
     open_engine(toy_plan).close()
     assert [build.timings for build in trt.builds] == [b"" if change == "tensorrt" else b"10.3.0"]
+
+
+def test_a_plan_with_another_releases_kernels_flies_and_is_then_rebuilt(toy_plan, toy_onnx, trt):
+    plan = read_plan(toy_plan)
+    target = plan.header.target.model_copy(update={"kernels_sha256": "0"})
+    header = plan.header.model_copy(update={"target": target})
+    write_plan(replace(plan, header=header, cubin=b"older kernels"), toy_plan)
+    with closing(open_engine(toy_plan)) as engine:
+        assert_like_the_cpu(engine, frame(), CAMERA, windows(2))
+    assert build_engine(toy_onnx, toy_plan).target == plan.header.target
+    assert len(trt.builds) == 1
+
+
+def test_a_flight_on_the_gpu_follows_the_cpus_and_sends_each_frame_once(toy_plan, driver, tmp_path):
+    shots, verdicts = world.fly(5, rate_hz=30), []
+    with Area.open(write_area(world.town(), ToyEngine(), tmp_path / "area.bin")) as area:
+        expected = world.locate(Localizer(area, ToyEngine(), world.CAMERA), shots)
+        with closing(open_engine(toy_plan)) as engine:
+            localizer = Localizer(area, engine, world.CAMERA)
+            for shot in shots:
+                driver.uploaded_bytes, driver.allocations = 0, 0
+                verdicts += world.locate(localizer, [shot])
+                assert engine._views.frames == len(verdicts)
+    assert (driver.uploaded_bytes, driver.allocations) == (shots[0].frame_bgr.nbytes, 0)
+    assert [each.status for each in verdicts] == [each.status for each in expected]
+    assert world.error_m(verdicts[-1], expected[-1].position) < 1
+
+
+def test_a_pyramid_that_has_lost_its_frame_says_so(toy_plan):
+    with closing(open_engine(toy_plan)) as engine:
+        pyramid = engine.pyramid(frame(), CAMERA)
+        engine.pyramid(frame(2), CAMERA)
+        with pytest.raises(ValueError, match="another frame"):
+            pyramid.level(1)
 
 
 @pytest.mark.parametrize("fault", ["wrong", "unbuildable"])

@@ -39,7 +39,7 @@ def host_shim(tmp_path_factory):
 def driver(host_shim, monkeypatch):
     stand_in = cuda_driver.Driver(host_shim)
     monkeypatch.setitem(sys.modules, "pycuda", SimpleNamespace(driver=stand_in))
-    monkeypatch.setattr(build, "compile_kernels", lambda architecture: cuda_driver.CUBIN)
+    monkeypatch.setattr(cuda, "compile_kernels", lambda architecture: cuda_driver.CUBIN)
     yield stand_in
     assert stand_in.pushed == 0, "pycuda would abort at exit"
 

@@ -2,10 +2,10 @@
 
 import math
 
-import cv2
 import numpy as np
 
 from onloc_edge.geometry.camera import Camera
+from onloc_edge.imaging.pyramid import CpuPyramid, PyramidOf
 
 _SMALLEST_LEVEL_PX = 32
 
@@ -13,14 +13,17 @@ _SMALLEST_LEVEL_PX = 32
 class GreyFrame:
     """One frame in grey, with the halvings of it that antialias the drapes."""
 
-    def __init__(self, frame_bgr: np.ndarray, camera: Camera) -> None:
-        self.camera = camera
-        self._levels = [cv2.cvtColor(frame_bgr, cv2.COLOR_BGR2GRAY)]
+    def __init__(
+        self, frame_bgr: np.ndarray, camera: Camera, pyramid_of: PyramidOf = CpuPyramid
+    ) -> None:
+        self.camera, self.pyramid = camera, pyramid_of(frame_bgr, camera)
+
+    def halvings(self, wanted_factor: float) -> int:
+        """Of the smallest level that is reduced no more than wanted."""
+        largest = min(self.camera.width_px, self.camera.height_px) / _SMALLEST_LEVEL_PX
+        return int(math.log2(max(1.0, min(wanted_factor, largest))))
 
     def halved(self, wanted_factor: float) -> tuple[np.ndarray, int]:
-        """The smallest level that is reduced no more than wanted, and its factor."""
-        largest = min(self._levels[0].shape) / _SMALLEST_LEVEL_PX
-        level = int(math.log2(max(1.0, min(wanted_factor, largest))))
-        while len(self._levels) <= level:
-            self._levels.append(cv2.pyrDown(self._levels[-1]))
-        return self._levels[level], 2**level
+        """That level, and its factor."""
+        halvings = self.halvings(wanted_factor)
+        return self.pyramid.level(halvings), 2**halvings

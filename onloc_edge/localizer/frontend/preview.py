@@ -12,8 +12,6 @@ from onloc_edge.localizer.frontend.grey import GreyFrame
 _WIDTH_PX = 480
 # A pinhole picture wider than this spends most of its pixels on the rim.
 _WIDEST_DEG = 100.0
-# Removing the mean over this many pixels hides changes of exposure from the tracker.
-_DETAIL_PX = 21
 # Half the tracker's window, so that it never reads the edge of the picture.
 _RIM_PX = 8
 
@@ -59,10 +57,8 @@ class Previewer:
         self._maps: dict[int, np.ndarray] = {}
 
     def __call__(self, frame: GreyFrame) -> Preview:
-        level, factor = frame.halved(self._reduction)
-        if factor not in self._maps:
-            self._maps[factor] = (self._source_xy / factor).astype(np.float32)
-        source_xy = self._maps[factor]
-        grey = cv2.remap(level, source_xy, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-        detail = cv2.addWeighted(grey, 1.0, cv2.blur(grey, (_DETAIL_PX,) * 2), -1.0, 128.0)
+        halvings = frame.halvings(self._reduction)
+        if halvings not in self._maps:
+            self._maps[halvings] = (self._source_xy / 2**halvings).astype(np.float32)
+        grey, detail = frame.pyramid.sampled(halvings, self._maps[halvings])
         return Preview(self._camera, self._rays, self._interior, grey, detail)
