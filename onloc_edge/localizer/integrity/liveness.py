@@ -36,11 +36,9 @@ _RECORD = np.dtype(
     [
         ("time_s", float),
         ("checksum", np.int64),
-        # The distance flown until now, the measured speed, the least that it can truly have been,
-        # and the least that it can have ended at.
+        # The distance flown until now, the measured speed, and the least that it can have ended at.
         ("flown_m", float),
         ("mean_speed_mps", float),
-        ("sure_speed_mps", float),
         ("speed_mps", float),
         ("ned_from_camera", float, (3, 3)),
         ("has_heading", bool),
@@ -100,12 +98,12 @@ class Liveness:
     def _unseen_stop(self) -> Standstill | None:
         slots = np.arange(max(self._count - _FRAMES, 0), self._count) % _FRAMES
         slots = slots[self._records["time_s"][slots] >= self._records["time_s"].max() - _STOP_S]
-        recent = (self._records[name][slots] for name in ("time_s", "sure_speed_mps", "flown_m"))
+        recent = (self._records[name][slots] for name in ("time_s", "mean_speed_mps", "flown_m"))
         return unseen_stop(lambda chosen: self._thumbnails[slots[chosen]], *recent)
 
     def _record(self, estimator: Estimator, motion: Motion | None) -> np.ndarray:
         reading, last = estimator.reading, self._records[(self._count - 1) % _FRAMES]
-        sure_mps, speed_mps, swept = 0.0, math.nan, np.zeros(5)
+        speed_mps, swept = math.nan, np.zeros(5)
         if motion is not None:
             # The velocity is a mean, and the aircraft may have been braking all through it.
             mean_mps, covariance = estimator.velocity_ne(motion)
@@ -123,7 +121,6 @@ class Liveness:
                 self._checksum,
                 flown_m,
                 estimator.speed_mps,
-                max(sure_mps, 0.0),
                 speed_mps,
                 *sensed,
                 swept,

@@ -17,8 +17,8 @@ _JITTER_STEPS = 2.0
 _WANDER_STEPS, _LOOP_DISTANCE = 12.0, 0.45
 # Slower than this share of the speed before, the aircraft has been seen to brake or to stop.
 _BRAKING_SHARE, _STOPPED_SHARE, _BRAKING_S = 0.75, 0.3, 0.65
-# Under this speed, odometry cannot tell flight from a hover.
-_LEAST_SPEED_MPS = 0.7
+# Under this speed over this time, odometry cannot tell flight from a hover.
+_LEAST_SPEED_MPS, _APPROACH_S = 0.7, 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,17 +42,17 @@ def unseen_stop(
 ) -> Standstill | None:
     """The standstill of the last of N pictures, if they stay at one that was taken under way.
 
-    `speeds_mps`, (N,), are the least that the aircraft can have had.
+    `speeds_mps`, (N,), are as measured, and `flown_m`, (N,), counts a step back as negative.
     """
     first = min(np.searchsorted(times_s, times_s[-1] - _SPAN_S), len(times_s) - _LEAST_PICTURES)
     if first < 1:
         return None
     before_mps = np.interp(times_s[:first] - _BRAKING_S, times_s, speeds_mps)
     pace_mps = (flown_m[-1] - flown_m[first]) / (times_s[-1] - times_s[first])
-    least_mps = np.maximum(
-        _BRAKING_SHARE * before_mps, max(_LEAST_SPEED_MPS, pace_mps / _STOPPED_SHARE)
-    )
-    if not (is_under_way := speeds_mps[:first] >= least_mps).any():
+    approach_m = flown_m[:first] - np.interp(times_s[:first] - _APPROACH_S, times_s, flown_m)
+    is_under_way = approach_m / _APPROACH_S >= max(_LEAST_SPEED_MPS, pace_mps / _STOPPED_SHARE)
+    is_under_way &= speeds_mps[:first] >= _BRAKING_SHARE * before_mps
+    if not is_under_way.any():
         return None
     under_way = thumbnails_of(np.flatnonzero(is_under_way))
     recent = thumbnails_of(np.arange(first, len(times_s)))
