@@ -182,7 +182,11 @@ def test_a_look_alike_that_no_search_offered_blocks_a_lock():
     assert trial.ratios[Gate.RIVAL] > 1
 
 
-@pytest.mark.parametrize(("east_m", "radius_m"), [(35, 25), (50, 45)], ids=["one", "a courtyard"])
+@pytest.mark.parametrize(
+    ("east_m", "radius_m"),
+    [(35, 25), (50, 45), (0, 25)],
+    ids=["one", "a courtyard", "in the middle"],
+)
 def test_one_matching_building_is_inconsistent(east_m, radius_m):
     def one_building(ne_m):
         on_it = np.linalg.norm(ne_m - [0, east_m], axis=1) < radius_m

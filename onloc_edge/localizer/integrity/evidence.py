@@ -52,20 +52,23 @@ class Evidence:
 
     @property
     def weakest_half(self) -> float:
-        """The least sum over a half of the ground, cut along it and across it."""
+        """The least sum over a half of the ground: cut along it, across it, and round the support.
+
+        Without the last cut, one symmetric building in the middle would stand in every half.
+        """
         ne_m, support = self._pieces(_MEMORY_VIEWS)
         if len(support) < 2:
             return 0.0
         centred_m = ne_m - ne_m.mean(axis=0)
         along = centred_m @ np.linalg.eigh(centred_m.T @ centred_m)[1]
-        halves = along > np.median(along, axis=0)
+        cuts = np.column_stack([along, _from_support_m(ne_m, support)])
+        halves = cuts > np.median(cuts, axis=0)
         return float(min((support @ halves).min(), (support @ ~halves).min()))
 
     def beyond(self, radius_m: float) -> float:
         """The sum over the ground outside this radius of the middle of the support."""
         ne_m, support = self._pieces(_MEMORY_VIEWS)
-        middle_m = np.average(ne_m, axis=0, weights=np.maximum(support, 1e-9))
-        return float(support[np.linalg.norm(ne_m - middle_m, axis=1) > radius_m].sum())
+        return float(support[_from_support_m(ne_m, support) > radius_m].sum())
 
     @property
     def wants_fits(self) -> bool:
@@ -93,3 +96,9 @@ class Evidence:
         ages = self._covered - np.array([view.ground_covered for view in views])
         shares = np.exp(-ages / memory_views)[owners] / seen.sum(axis=1)[pieces]
         return ne_m, np.concatenate([view.support for view in views]) * shares
+
+
+def _from_support_m(ne_m: np.ndarray, support: np.ndarray) -> np.ndarray:
+    """(N,) distances of (N, 2) blocks from the middle of their support."""
+    middle_m = np.average(ne_m, axis=0, weights=np.maximum(support, 1e-9))
+    return np.linalg.norm(ne_m - middle_m, axis=1)
