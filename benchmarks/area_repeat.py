@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from onloc_edge.area import layout
@@ -20,12 +21,14 @@ from onloc_edge.area.tokens import BLOCK_CELLS
 
 # A copy's descriptors keep a cosine of 0.8 with the original's, so they compete in retrieval.
 _NOISE_LENGTH = 0.75
+# Keeps a tile near its size.
+_QUALITY = 78
 
 
 def repeat_area(source: Path, out: Path, down: int = 5, across: int = 2) -> Path:
     """The source stays where it is, so a flight over it keeps its fixes. Copies lie south and east.
 
-    Their imagery repeats, their descriptors are perturbed and their tokens are mirrored: they
+    Their descriptors are perturbed, and their imagery and tokens are mirrored piece by piece: they
     cost what real ground costs, but are not twins that would make every fix ambiguous.
     """
     with Area.open(source) as area, write_archive(out) as archive:
@@ -54,8 +57,11 @@ def repeat_area(source: Path, out: Path, down: int = 5, across: int = 2) -> Path
         for name in (name for name in area.archive.sizes if "/" in name):
             path, content = Path(name), area.archive.get(name) or b""
             kind, place = path.parent.name, np.array(path.stem.split("_"), int)
-            copied = content
-            if kind == "tokens":
+            if kind == "tiles":
+                tile = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)
+                options = [cv2.IMWRITE_JPEG_QUALITY, _QUALITY] * (path.suffix == ".jpg")
+                copied = cv2.imencode(path.suffix, cv2.flip(tile, 1), options)[1].tobytes()
+            else:
                 block = np.frombuffer(content, np.int8).reshape(BLOCK_CELLS, BLOCK_CELLS, -1)
                 copied = block[:, ::-1].tobytes()
             for shift_m in shifts_m:
