@@ -148,12 +148,7 @@ class Contest:
         self, matcher: Matcher, ratios: Ratios, late: Sequence[Hypothesis] = ()
     ) -> Status | None:
         """Match the frame at every place, and at `late` ones. None if the believed one took it."""
-        known = self._tentative
-        self._tentative = known + [
-            new
-            for new in late
-            if not any(_are_same(new, other) for other in known) or new.is_strong
-        ]
+        self._tentative += _news(late, self._tentative)
         refusal = self.believed.follow(matcher, ratios) if self.is_placed else Status.NO_MATCH
         if refusal is None:
             self._note_known(self.believed.estimator.reading.time_s, is_on_map=True)
@@ -171,12 +166,8 @@ class Contest:
     def enter(self, found: list[Registration]) -> None:
         """Add the places that a search has found."""
         followed = [each for each in self._tentative if each.match is not None]
-        for each in found:
-            new = Hypothesis.tentative(self.believed.estimator, each)
-            # Found again, a place would outrank its own history, which has paid for its fits.
-            is_known = any(_are_same(new, other) for other in followed)
-            if not is_known or new.is_strong:
-                self._tentative.append(new)
+        places = [Hypothesis.tentative(self.believed.estimator, each) for each in found]
+        self._tentative += _news(places, followed)
 
     def decide(self, matcher: Matcher, refusal: Status | None, ratios: Ratios) -> Status | None:
         """Let the best tentative place win if it can. `refusal` is the believed place's own."""
@@ -273,6 +264,11 @@ class Contest:
     def _note_known(self, time_s: float, is_on_map: bool) -> None:
         self.known_s, self.known_ne_m = time_s, self.believed.estimator.position_ne_m
         self._known_sigma_m, self.is_placed, self.is_on_map = self.believed.sigma_m, True, is_on_map
+
+
+def _news(found: Sequence[Hypothesis], known: Sequence[Hypothesis]) -> list[Hypothesis]:
+    """Found again, a weak place would outrank its own history, which has paid for its fits."""
+    return [new for new in found if new.is_strong or not any(_are_same(new, old) for old in known)]
 
 
 def _are_same(one: Hypothesis, other: Hypothesis) -> bool:

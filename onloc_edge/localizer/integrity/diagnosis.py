@@ -15,6 +15,11 @@ from onloc_edge.localizer.verdict import Fault, Learnt, Status, Verdict, worst_s
 
 # Up to these, an error is that of an uncalibrated camera or an ordinary sensor.
 _TILT_DEG, _FOCAL_SHARE, _HEADING_DEG, _HEIGHT_M = 5.0, 0.15, 30.0, 20.0
+_FAULT_OF_STATUS = {
+    Status.FROZEN_CAMERA: Fault.STUCK_CAMERA,
+    Status.LATE_VIDEO: Fault.LATE_VIDEO,
+    Status.WRONG_LENS: Fault.WRONG_LENS,
+}
 
 
 class Diagnosis:
@@ -24,22 +29,19 @@ class Diagnosis:
         self._stated = stated
 
     def __call__(self, verdict: Verdict, contest: Contest | None, delay: Delay) -> Verdict:
-        status = verdict.status
-        is_named = {
-            Fault.STUCK_CAMERA: status is Status.FROZEN_CAMERA,
-            Fault.LATE_VIDEO: status is Status.LATE_VIDEO,
-            Fault.WRONG_LENS: status is Status.WRONG_LENS,
-        }
+        named = {_FAULT_OF_STATUS.get(verdict.status)}
         if contest is not None:
             estimator = contest.believed.estimator
             learnt = _learnt(estimator, self._stated, delay)
             verdict = replace(verdict, resets=contest.jumps, learnt=learnt)
-            for fault, is_shown in _sensor_faults(estimator, self._stated).items():
-                is_named[fault] = is_named.get(fault, False) or is_shown
-            is_named[Fault.WRONG_LENS] |= contest.focal.is_wrong
-            is_named[Fault.MAP_SEAM] = bool(contest.seam_ne_m.any())
-            is_named[Fault.MOVING_SCENE] = contest.scene.is_moving
-        return replace(verdict, faults=tuple(each for each in Fault if is_named.get(each)))
+            tests = [
+                *_sensor_faults(estimator, self._stated).items(),
+                (Fault.WRONG_LENS, contest.focal.is_wrong),
+                (Fault.MAP_SEAM, contest.seam_ne_m.any()),
+                (Fault.MOVING_SCENE, contest.scene.is_moving),
+            ]
+            named |= {fault for fault, is_shown in tests if is_shown}
+        return replace(verdict, faults=tuple(each for each in Fault if each in named))
 
 
 def _learnt(estimator: Estimator, stated: Camera, delay: Delay) -> Learnt:
