@@ -9,7 +9,7 @@ from onloc_edge.atomic import atomic_file
 from onloc_edge.engines import cuda, open_onnx
 from onloc_edge.engines.cuda import Gpu
 from onloc_edge.engines.kernel_check import check_kernels
-from onloc_edge.engines.plan import Plan, PlanHeader, Precision, read_plan, write_plan
+from onloc_edge.engines.plan import Plan, PlanHeader, Precision, Target, read_plan, write_plan
 from onloc_edge.engines.references import WrongOutputs, stored_references
 from onloc_edge.engines.tensorrt_api import (
     BuildFailed,
@@ -31,18 +31,19 @@ def _graph_bytes(exported: bytes, precision: Precision) -> bytes:
     return to_mixed_precision(onnx.load_from_string(exported)).SerializeToString()
 
 
-def _usable_header(out: Path, onnx_sha256: str, fp32: bool) -> PlanHeader | None:
-    """The header of the plan at `out`, if it is of this model and passes its self-test here."""
+def _usable_header(out: Path, onnx_sha256: str, target: Target, fp32: bool) -> PlanHeader | None:
+    """The header of the plan at `out`, if it is up to date and passes its self-test."""
     if not out.is_file():
         return None
     try:
         plan = read_plan(out)
-        if plan.header.onnx_sha256 != onnx_sha256 or (fp32 and plan.header.precision != "fp32"):
+        is_current = (plan.header.onnx_sha256, plan.header.target) == (onnx_sha256, target)
+        if not is_current or (fp32 and plan.header.precision != "fp32"):
             return None
-        with closing(TensorRtEngine(plan, out)) as engine:
-            return plan.header if engine.has_own_kernels else None
+        TensorRtEngine(plan, out).close()
     except InputError:
         return None
+    return plan.header
 
 
 def build_engine(
@@ -59,7 +60,8 @@ def build_engine(
     trt, gpu = import_tensorrt(model), Gpu()
     exported = model.read_bytes()
     onnx_sha256 = hashlib.sha256(exported).hexdigest()
-    if header := _usable_header(out, onnx_sha256, fp32):
+    target = current_target(trt, gpu)
+    if header := _usable_header(out, onnx_sha256, target, fp32):
         say(f"{out} is up to date and passes its self-test.")
         return header
 
@@ -74,7 +76,7 @@ def build_engine(
         header = PlanHeader(
             onnx_sha256=onnx_sha256,
             precision=precision,
-            target=current_target(trt, gpu),
+            target=target,
             model=info,
             references=references,
         )

@@ -47,8 +47,8 @@ class TensorRtEngine:
         here = current_target(trt, self.gpu)
         _require_same_target(plan.header.target, here, path)
         # Another release's engine is still of use, and takes far longer to build than kernels.
-        self.has_own_kernels = plan.header.target == here
-        cubin = plan.cubin if self.has_own_kernels else cuda.compile_kernels(here.architecture)
+        has_own_kernels = plan.header.target == here
+        cubin = plan.cubin if has_own_kernels else cuda.compile_kernels(here.architecture)
         self._runtime: Any = None
         self._engine: Any = None
         self._context: Any = None
@@ -65,7 +65,7 @@ class TensorRtEngine:
                     raise InputError(path, "could not be loaded by TensorRT", BUILD_AGAIN)
                 self.gpu.load_kernels(cubin)
                 self._bind(trt.DataType.FLOAT)
-            if not self.has_own_kernels:
+            if not has_own_kernels:
                 check_kernels(self.gpu, self.model)
             self.reference_distance = self_test(self, plan.header.references, path, BUILD_AGAIN)
         except BaseException:
