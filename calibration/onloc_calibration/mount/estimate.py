@@ -64,13 +64,12 @@ def estimate(
         if 0 < round_number < _ROUNDS - 1:
             tuning = tune(model.steps, information, jacobian, residuals)
         noise = Noise(model.steps, information, tuning)
-        products = noise.products(np.dstack([instruments, jacobian, residuals]))
-        change, sigmas, free = _solve_determined(products, may_move)
+        columns = np.dstack([instruments, jacobian, residuals])
+        change, sigmas, free = _solve_determined(noise.products(columns), may_move)
         values = first + change * _EXPECTED
         surprises = noise.surprises(residuals - jacobian @ change) / trust
         trust = 1 / np.maximum(surprises / _OUTLIER_SQUARED_SIGMAS, 1) ** 2
 
-    columns = np.dstack([instruments, jacobian, residuals])
     scatter = _jackknife_sigmas(model.steps, information, tuning, columns, free)
     sigmas = np.minimum(np.maximum(sigmas, scatter), 1) * _EXPECTED
     calibration = model.calibration_of(values)
