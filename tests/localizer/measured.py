@@ -77,8 +77,10 @@ class Odometry:
     _SIGMAS = np.array([0.05] * 3 + [4e-4] * 3)
     _KEY_TRAVEL_M = 9.0
 
-    def __init__(self, rng, first):
-        self._rng, self._unit_m = rng, math.exp(rng.normal(0, 0.06))
+    def __init__(self, rng, first, roof_m=0.0):
+        """Every corner stands on or above `roof_m`, which the unit takes for the ground."""
+        self._rng, self._roof_m = rng, roof_m
+        self._unit_m = math.exp(rng.normal(0, 0.06)) * (1 - roof_m / first.height_m)
         self._key, self._last, self._last_travel = None, first, np.zeros(3)
 
     def measure(self, pose, interval_s):
@@ -99,7 +101,7 @@ class Odometry:
         self._last, self._last_travel = pose, travel_m
 
         rays = np.column_stack([np.ones(40), rng.uniform(-HALF_VIEW, HALF_VIEW, (40, 2))])
-        drops_m = pose.height_m - rng.uniform(0, 10, 40) * (rng.random(40) < 0.4)
+        drops_m = pose.height_m - self._roof_m - rng.uniform(0, 10, 40) * (rng.random(40) < 0.4)
         depths = drops_m / (rays @ pose.ned_from_camera[2]) * rng.normal(1, 0.01, 40)
         return Motion(
             Step(travel_m / self._unit_m, turn),
@@ -156,6 +158,11 @@ class Run:
         found = Pose(self.truth.camera_ned_m, self.truth.ned_from_camera, None, pivot_ne_m)
         self.estimator.place(self.landmarks.match(self.truth, found))
         return self
+
+    def lose_track(self, roof_m):
+        """Coast through one frame, after which odometry starts again and sees only roofs."""
+        self.estimator.advance(self.measure()[0], None, rate_dps=0.0)
+        self._odometry = Odometry(self._odometry._rng, self.truth, roof_m)
 
     def measure(self):
         """Fly on to the next frame, and return its reading and motion."""

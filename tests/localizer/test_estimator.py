@@ -1,6 +1,7 @@
 """The estimator on simulated measurements: is it right, and as sure as it should be?"""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -72,6 +73,37 @@ def test_a_long_hover_neither_drifts_nor_grows_sure(pitch_deg):
     assert np.linalg.norm(errors_m - errors_m[0], axis=1).max() < 2
     assert worst_sigma(covariances[-1]) > 0.7 * worst_sigma(covariances[0])
     assert np.linalg.norm(errors_m[-1]) < 2.45 * worst_sigma(covariances[-1])
+
+
+@pytest.mark.parametrize("rate_hz", [1, 10])
+@pytest.mark.parametrize("roof_m", [0, 15, 20])
+def test_odometry_that_starts_again_over_roofs_does_not_take_them_for_the_ground(roof_m, rate_hz):
+    """From 40 m, that would double the speed."""
+    squares = []
+    for seed in SEEDS:
+        run = Run(Course(8, 0, height_m=40), seed, rate_hz).place()
+        list(run.frames(5))
+        run.lose_track(roof_m)
+        before_m, before_m2 = run.position_error()
+        *_, run = run.frames(4, unmatched)
+        after_m, after_m2 = run.position_error()
+        squares.append(
+            (nees(after_m - before_m, after_m2 - before_m2), nees(*run.velocity_error()))
+        )
+    assert np.mean(squares, axis=0).max() < MAX_NEES
+
+
+@pytest.mark.parametrize("slip", [0.6, 1.6])
+def test_a_unit_that_may_have_slipped_keeps_the_speed(slip):
+    run = Run(Course(12, 0), seed=0, rate_hz=10).place()
+    list(run.frames(5))
+    reading, motion = run.measure()
+    slipped = replace(motion.velocity, per_s=slip * motion.velocity.per_s)
+    run.motion = replace(
+        motion, velocity=slipped, is_key_new=True, scale_variance=math.log(slip) ** 2
+    )
+    run.estimator.advance(reading, run.motion, rate_dps=0.0)
+    assert np.linalg.norm(run.velocity_error()[0]) < 1.5
 
 
 def test_one_road_says_nothing_along_itself():

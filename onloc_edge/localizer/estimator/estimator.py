@@ -157,13 +157,19 @@ class Estimator:
                 reading.has_tilt,
             )
         else:
+            was_tracking = state.lens is not None
             self._see_lens(motion.lens)
             if motion.is_key_new:
-                travel.take_key(state, motion)
+                travel.take_key(state, motion, interval_s)
             if motion.unit_height_m is not None:
                 travel.start_unit(
-                    state, self.pose.height_m, self._corner_share, motion.unit_height_m
+                    state,
+                    self.pose.height_m,
+                    self._corner_share,
+                    motion.unit_height_m,
+                    was_tracking,
                 )
+                travel.keep_speed(state, motion, interval_s)
             travel.follow(state, motion)
         self.progress_m = float((self.position_ne_m - before_ne_m) @ course_ne)
         telemetry.wander(state, reading, interval_s)

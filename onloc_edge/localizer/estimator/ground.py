@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from statistics import NormalDist
 
 import numpy as np
 
@@ -29,6 +30,9 @@ _MIN_TRIANGULATED = 12
 _GROUND_PERCENTILE, _ON_GROUND_SHARE = 25, 0.025
 # Over one whole view, the corners' ground differs from the matched ground by these.
 _SURFACE_HEIGHT_SHARE, _SURFACE_SLOPE_SIGMA = 0.025, 0.04
+# Among tall buildings, this share of the views that the map does not match show no ground at all.
+# Their lowest corners stand up to this high.
+_HIDDEN_GROUND_SHARE, _TALLEST_ROOF_M = 0.4, 30.0
 # Nothing is flown over that reaches higher than this leaves.
 _LEAST_CORNER_SHARE = 0.3
 # The ground below a rangefinder differs from the ground in view by this share of the height.
@@ -126,7 +130,7 @@ def corner_share(state: State, motion: Motion) -> float:
 
 
 def see_surface(state: State, motion: Motion, new_share: float) -> None:
-    """The lowest corners lie on the ground, which ties odometry's scale to the height."""
+    """The lowest corners mostly lie on the ground, which ties odometry's scale to the height."""
     points = motion.points[motion.depth_sigmas < TRIANGULATED_SIGMA]
     if len(points) < _MIN_TRIANGULATED:
         return
@@ -150,11 +154,12 @@ def see_surface(state: State, motion: Motion, new_share: float) -> None:
     spread_m = float(np.ptp(np.percentile(heights_m - basis @ plane, [25, 75])))
     level_m = _SURFACE_HEIGHT_SHARE * height_m
     doubt = max(1.0, spread_m / level_m / 2)
-    sigmas = np.array(
-        [level_m * (doubt if plane[0] > 0 else 1), *[doubt * _SURFACE_SLOPE_SIGMA] * 2]
+    by_state, before_m = fit @ jacobian, state.values[at.GROUND]
+    level_weight = _level_weight(
+        plane[0], level_m * (doubt if plane[0] > 0 else 1), state.covariance_of(by_state)[0, 0]
     )
-    before_m = state.values[at.GROUND]
-    _update_once_a_view(state, fit @ jacobian / sigmas[:, None], -plane / sigmas, new_share)
+    weights = np.array([level_weight, *[1 / (doubt * _SURFACE_SLOPE_SIGMA)] * 2])
+    _update_once_a_view(state, weights[:, None] * by_state, -weights * plane, new_share)
     # The rise was measured in odometry's unit, so it is as wrong as that is.
     carried = np.eye(at.SIZE)
     carried[at.GROUND, at.SCALE] = state.values[at.GROUND] - before_m
@@ -168,6 +173,21 @@ def see_range(state: State, agl_m: float, new_share: float) -> None:
     jacobian, sigma_m = np.zeros((1, at.SIZE)), _RANGE_SHARE * below.height_m
     jacobian[0, [at.DOWN, at.GROUND]] = -1 / sigma_m
     _update_once_a_view(state, jacobian, np.array([agl_m - below.height_m]) / sigma_m, new_share)
+
+
+def _level_weight(above_m: float, sigma_m: float, prior_m2: float) -> float:
+    """One over the sigma of a level that may be a roof's, by probabilistic data association.
+
+    Nil where ground and roof are both likely, and disagree: no picture can tell which it is.
+    """
+    spread = NormalDist(0, math.sqrt(prior_m2 + sigma_m**2))
+    # Far under the ground, both chances would round to nil.
+    nearer_m = max(above_m, -_OUTLIER_SIGMAS * spread.stdev)
+    as_ground = (1 - _HIDDEN_GROUND_SHARE) * spread.pdf(nearer_m)
+    as_roof = _HIDDEN_GROUND_SHARE * spread.cdf(nearer_m) / _TALLEST_ROOF_M
+    chance, gain = as_ground / (as_ground + as_roof), prior_m2 / spread.variance
+    after_m2 = prior_m2 * (1 - chance * gain) + chance * (1 - chance) * (gain * nearer_m) ** 2
+    return math.sqrt(max(1 / after_m2 - 1 / prior_m2, 0.0))
 
 
 def _update_once_a_view(

@@ -26,14 +26,19 @@ DISTORTION_PER_BEND = 0.5
 # Before they are triangulated, the corners stand this far above the ground on the whole: crowns
 # and roofs. Lower down there are no woods, and it is a share of the height.
 _CANOPY_SIGMA_M, _CANOPY_SIGMA_SHARES = 9.0, (0.03, 0.25)
+# Odometry loses its corners most often where something tall passes close, so then they are higher.
+_LOST_CANOPY_FACTOR = 1.5
 # While coasting, the sensors alone give the height and the tilt.
 _FREE_CLIMB_MPS, _FREE_TILT_RAD = 10.0, 0.5
 # With no sensor to give the tilt back, it is doubted only as fast as a gimbal is usually moved.
 _GIMBAL_RPS = 0.15
 
 
-def take_key(state: State, motion: Motion) -> None:
-    """Clone the present pose, which odometry has made its key frame."""
+def take_key(state: State, motion: Motion, interval_s: float) -> None:
+    """Clone the present pose, which odometry has made its key frame.
+
+    As far as the unit may have slipped on the way, a change of speed is put down to that.
+    """
     flown_m = np.linalg.norm(state.values[at.PLACE] - state.values[at.KEY_PLACE])
     parallax = float(flown_m) / (math.exp(state.values[at.SCALE]) * motion.depth)
     state.relax(at.BEND, math.exp(-parallax / _BEND_MEMORY), BEND_SIGMA_RAD)
@@ -41,17 +46,29 @@ def take_key(state: State, motion: Motion) -> None:
     jacobian[at.KEY_POSE] = jacobian[at.POSE]
     state.transform(jacobian)
     state.values[at.KEY_POSE], state.ned_from_key = state.values[at.POSE], state.ned_from_camera
-    state.add_noise(at.SCALE, motion.scale_variance + _SCALE_DRIFT**2 * parallax)
+    change, weight = _speed_keeping(state, motion, interval_s)
+    slip_variance = motion.scale_variance / (1 + motion.scale_variance * weight**2)
+    state.values[at.SCALE] += slip_variance * weight**2 * change
+    state.add_noise(at.SCALE, slip_variance + _SCALE_DRIFT**2 * parallax)
 
 
-def start_unit(state: State, height_m: float, corner_share: float, unit_height_m: float) -> None:
+def start_unit(
+    state: State, height_m: float, corner_share: float, unit_height_m: float, was_lost: bool
+) -> None:
     """Odometry's corners lie this share of the height below, so its scale shares that error."""
     jacobian = np.eye(at.SIZE)
     jacobian[at.SCALE, [at.SCALE, at.DOWN, at.GROUND]] = 0.0, -1 / height_m, -1 / height_m
     state.transform(jacobian)
     state.values[at.SCALE] = math.log(corner_share * height_m / unit_height_m)
     canopy_share = float(np.clip(_CANOPY_SIGMA_M / height_m, *_CANOPY_SIGMA_SHARES))
+    canopy_share *= _LOST_CANOPY_FACTOR if was_lost else 1.0
     state.add_noise(at.SCALE, max(canopy_share, -math.log(corner_share) / 2) ** 2)
+
+
+def keep_speed(state: State, motion: Motion, interval_s: float) -> None:
+    """A new unit of length must give much the speed that the aircraft had before it."""
+    change, weight = _speed_keeping(state, motion, interval_s)
+    state.update(weight * np.eye(at.SIZE)[[at.SCALE]], np.array([weight * change]))
 
 
 def in_metres(
@@ -127,8 +144,7 @@ def coast(
     jacobian[at.POSITION, at.VELOCITY] = interval_s * np.eye(2)
     state.values, state.ned_from_camera = jacobian @ state.values, ned_from_camera
     state.transform(jacobian)
-    # Short steps must add up to what one step of a manoeuvre's length would give.
-    sigma_mps2 = UNSEEN_ACCELERATION_MPS2 * math.sqrt(max(MANOEUVRE_S / interval_s, 1.0))
+    sigma_mps2 = _acceleration_sigma_mps2(interval_s)
     for axis in range(2):
         push = np.zeros(at.SIZE)
         push[[at.POSITION.start + axis, at.VELOCITY.start + axis]] = interval_s**2 / 2, interval_s
@@ -136,3 +152,26 @@ def coast(
     state.add_noise(at.DOWN, (_FREE_CLIMB_MPS * interval_s) ** 2)
     tilt_rad = _FREE_TILT_RAD if has_tilt else min(_GIMBAL_RPS * interval_s, _FREE_TILT_RAD)
     state.add_noise(at.ATTITUDE, np.diag(np.square([tilt_rad] * 2 + [turn_sigma_rad])))
+
+
+def _speed_keeping(state: State, motion: Motion, interval_s: float) -> tuple[float, float]:
+    """The change of the scale's logarithm that would keep the speed, and one over its sigma."""
+    measured, scale = motion.velocity, math.exp(state.values[at.SCALE])
+    ned_from_camera = state.ned_from_key @ motion.step.key_from_camera
+    now_mps = math.hypot(*in_metres(state, ned_from_camera, measured.per_s)[0][:2])
+    before_mps = math.hypot(*state.values[at.VELOCITY])
+    # Of the slower one, so that a start or a stop says nothing of the scale.
+    speed_mps = min(before_mps, now_mps)
+    if speed_mps < _LEAST_SIGMA_MPS:
+        return 0.0, 0.0
+    variance = (
+        state.covariance(at.VELOCITY).diagonal().max()
+        + (_acceleration_sigma_mps2(interval_s) * interval_s) ** 2
+        + (_SOLVER_SIGMA_FACTOR * scale) ** 2 * measured.covariance.diagonal().max()
+    )
+    return math.log(before_mps / now_mps), speed_mps / math.sqrt(variance)
+
+
+def _acceleration_sigma_mps2(interval_s: float) -> float:
+    """Short steps must add up to what one step of a manoeuvre's length would give."""
+    return UNSEEN_ACCELERATION_MPS2 * math.sqrt(max(MANOEUVRE_S / interval_s, 1.0))
