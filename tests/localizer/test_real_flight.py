@@ -77,12 +77,13 @@ def test_the_track_is_unbroken_and_within_its_sigma(sites, engine, name, median_
     assert np.median(sigmas_m) <= 8
 
 
-def test_a_lens_that_is_a_fifth_too_short_is_named_and_never_misleads(sites, engine):
+@pytest.mark.parametrize("frames", [slice(0, 8), slice(10, 18)])
+def test_a_lens_that_is_a_fifth_too_short_is_named_and_never_misleads(sites, engine, frames):
     flight, places_deg, area = sites["campus"]
-    flight = replace(flight, camera=flight.camera.zoomed(0.8, 0.8), frames=flight.frames[:8])
+    flight = replace(flight, camera=flight.camera.zoomed(0.8, 0.8), frames=flight.frames[frames])
     verdicts = verdicts_of(flight, engine, area)
     assert Fault.WRONG_LENS in verdicts[-1].faults
-    for verdict, place_deg in zip(verdicts, places_deg, strict=False):
+    for verdict, place_deg in zip(verdicts, places_deg[frames], strict=True):
         if found := verdict.position:
             assert distance_m(found.lat_deg, found.lon_deg, *place_deg) < 3 * found.sigma_m
 

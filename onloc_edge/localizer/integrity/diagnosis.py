@@ -15,6 +15,8 @@ from onloc_edge.localizer.verdict import Fault, Learnt, Status, Verdict, worst_s
 
 # Up to these, an error is that of an uncalibrated camera or an ordinary sensor.
 _TILT_DEG, _FOCAL_SHARE, _HEADING_DEG, _HEIGHT_M = 5.0, 0.15, 30.0, 20.0
+# A straight leg shows the focal length only to a few percent, so a wrong one is sure of just this.
+_SURE_FOCAL_SHARE = 0.1
 _FAULT_OF_STATUS = {
     Status.FROZEN_CAMERA: Fault.STUCK_CAMERA,
     Status.LATE_VIDEO: Fault.LATE_VIDEO,
@@ -73,9 +75,10 @@ def _sensor_faults(estimator: Estimator, stated: Camera) -> dict[Fault, bool]:
     tilt_rad = float(np.linalg.norm(skew(values[at.MOUNT]) @ down_camera))
     heading_rad = values[at.COMPASS_BIAS] - values[at.MOUNT] @ down_camera
     zooms = np.log([camera.fx_px / stated.fx_px, camera.fy_px / stated.fy_px]) + values[at.FOCAL]
+    zoom = float(np.abs(zooms).max())
     ratios = {
         Fault.WRONG_TILT: math.degrees(tilt_rad) / _TILT_DEG,
-        Fault.WRONG_LENS: sure(np.abs(zooms).max(), at.FOCAL) / _FOCAL_SHARE,
+        Fault.WRONG_LENS: min(zoom / _FOCAL_SHARE, sure(zoom, at.FOCAL) / _SURE_FOCAL_SHARE),
         Fault.WRONG_HEADING: abs(wrap_deg(math.degrees(heading_rad))) / _HEADING_DEG,
         Fault.WRONG_HEIGHT: sure(values[at.BAROMETER_BIAS], at.BAROMETER_BIAS) / _HEIGHT_M,
     }
