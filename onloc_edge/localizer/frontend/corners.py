@@ -63,10 +63,12 @@ def track_corners(
     there_xy, went = _flow(warped, preview.detail, start_xy, start_xy + lead_xy)
     back_xy, returned = _flow(preview.detail, warped, there_xy, there_xy - lead_xy)
     closed = np.linalg.norm(back_xy - start_xy, axis=1) < _ROUND_TRIP_PX
-    alike = _correlations(warped, start_xy, preview.detail, there_xy) > _LEAST_CORRELATION
     kept = went & returned & closed & _is_inside(preview, there_xy)
     seen_xy[found] = there_xy
-    found[found] = kept & (alike[kept].sum() >= _LEAST_ALIKE_SHARE * kept.sum())
+    found[found] = kept
+    if kept.any():
+        correlations = _correlations(warped, start_xy[kept], preview.detail, there_xy[kept])
+        found &= np.mean(correlations > _LEAST_CORRELATION) >= _LEAST_ALIKE_SHARE
     return seen_xy, found
 
 
