@@ -62,6 +62,9 @@ def holds(name: str, options: argparse.Namespace) -> bool:
         adapted = adapt(source.maps, out, checkpoint=options.checkpoint, flights=flights)
         said, weights = str(adapted), adapted.weights
     except InputError as refusal:
+        # A user whose flight is too short keeps the model. Any other refusal measures nothing.
+        if "too few frames" not in refusal.cause:
+            raise
         said, weights = str(refusal), None
     print(said, flush=True)
     after = recall("after", weights) if weights else before

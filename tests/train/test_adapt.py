@@ -11,7 +11,8 @@ from onloc_edge.simulation.geotiff import write_map
 from onloc_train import adapt
 from onloc_train.data import mission
 from onloc_train.data.mission import split_mission
-from onloc_train.data.pictures import Kind
+from onloc_train.data.patches import PATCH_STRIDE_M, Survey
+from onloc_train.data.pictures import Footprint, Kind, Located, Picture
 from onloc_train.evaluation.validation import Check, Result
 from onloc_train.model.checkpoint import Checkpoint
 
@@ -56,6 +57,18 @@ def test_with_another_year_the_held_back_views_show_that_year(scene, map_file, t
         for located in (held_back.queries, held_back.gallery)
     )
     assert views < patches / 2
+
+
+def test_on_a_large_map_every_judged_view_keeps_a_right_patch():
+    def located(ne_m):
+        return [Located(Picture("", Kind.RECTIFIED, None), Footprint("map", *at)) for at in ne_m]
+
+    patches = located(np.indices((70, 70)).reshape(2, -1).T * PATCH_STRIDE_M)
+    views = located(np.random.default_rng(0).uniform(0, 69 * PATCH_STRIDE_M, (2000, 2)))
+    basemap = SimpleNamespace(name="map", patches=lambda: patches)
+    for judged in mission._hold_back([], Survey("views", basemap, views))[1:]:
+        assert (len(judged.queries), len(judged.gallery)) == (200, 1000)
+        assert all(len(right) for right in judged.positives)
 
 
 def test_data_that_cannot_be_split_is_refused(scene, map_file, flight, tmp_path):

@@ -132,7 +132,7 @@ class Finder:
 def _all_guesses(
     known: AttitudeHeightPrior, reading: Reading, seen: Observation, heights_m: list[float]
 ) -> list[Guess]:
-    """A pitch or a roll that was stated without the other narrows them."""
+    """A pitch or a roll that is known narrows them, and a flat pitch rules out great heights."""
     pitch_deg = (
         angles_from_rotation(known.ned_from_camera)[1] if reading.has_tilt else seen.pitch_deg
     )

@@ -1,5 +1,6 @@
 """What a user has of one mission area, split into a part to learn from and a part held back."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -25,7 +26,7 @@ _HELD_BACK_SHARE = 0.3
 _GAP_M = 150.0
 # Neighbouring frames show the same ground, so with fewer, chance decides which model is better.
 _MIN_HELD_BACK = 30
-# More would take longer than the learning does.
+# More would take longer than the learning does. The patches still hold each view's nearest one.
 _MAX_JUDGED, _MAX_PATCHES = 200, 1000
 
 
@@ -88,7 +89,7 @@ def _hold_back(groups: Sequence[Group], survey: Survey) -> tuple[list[Group], Te
     along_m = views_ne_m @ axis_ne
     cut_m = np.quantile(along_m, 1 - _HELD_BACK_SHARE)
     beyond, others = (
-        [whole.queries[index] for index in part[:: 1 + (len(part) - 1) // _MAX_JUDGED or 1]]
+        [whole.queries[index] for index in part[:: max(math.ceil(len(part) / _MAX_JUDGED), 1)]]
         for part in (np.flatnonzero(along_m >= cut_m), np.flatnonzero(along_m < cut_m))
     )
     gallery = _nearest(whole.gallery, beyond + others)
