@@ -61,6 +61,11 @@ class Pose:
         height_m = -self.camera_ned_m[2] - self.mapped_elevation_m(self.pivot_ne_m)
         return max(float(height_m), _LEAST_CLEARANCE_M)
 
+    @property
+    def sight_ned_m(self) -> np.ndarray:
+        """(3,) along the camera's axis, as deep as the middle of the view."""
+        return self.rays_to(self.pivot_ne_m)[0] * self.ned_from_camera[:, 0]
+
     def ground_ned_m(self, ne_m: np.ndarray) -> np.ndarray:
         """(..., 3) points on the ground."""
         return np.concatenate([ne_m, -self.elevation_m(ne_m)[..., None]], axis=-1)

@@ -77,7 +77,7 @@ def test_the_track_is_unbroken_and_within_its_sigma(sites, engine, name, median_
     assert np.median(sigmas_m) <= 8
 
 
-@pytest.mark.parametrize("frames", [slice(0, 8), slice(10, 18)])
+@pytest.mark.parametrize("frames", [slice(0, 8), slice(4, 12)])
 def test_a_lens_that_is_a_fifth_too_short_is_named_and_never_misleads(sites, engine, frames):
     flight, places_deg, area = sites["campus"]
     flight = replace(flight, camera=flight.camera.zoomed(0.8, 0.8), frames=flight.frames[frames])

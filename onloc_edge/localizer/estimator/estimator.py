@@ -173,9 +173,8 @@ class Estimator:
             travel.follow(state, motion)
         self.progress_m = float((self.position_ne_m - before_ne_m) @ course_ne)
         telemetry.wander(state, reading, interval_s)
-        pose = self.pose
-        sight_ned_m = pose.rays_to(pose.pivot_ne_m)[0] * pose.ned_from_camera[:, 0]
-        climb_m = before_down_m - state.values[at.DOWN]
+        faults.settle(state, interval_s)
+        climb_m, sight_ned_m = before_down_m - state.values[at.DOWN], self.pose.sight_ned_m
         faults.drift(state, reading.time_s - self._first_s, interval_s, climb_m, sight_ned_m)
         turn_deg = np.degrees(vector_between_rad(before, state.ned_from_camera))
         self._read(reading, rate_dps, turn_deg / interval_s)
@@ -243,6 +242,7 @@ class Estimator:
     def take_focal_scale(self) -> float:
         """Hand the focal scale that was learnt over to the lens, for a new odometry."""
         scale, state = self.pose.focal_scale, self.state
+        state.settled_focal -= state.values[at.FOCAL]
         state.values[at.FOCAL], state.lens = 0.0, None
         state.relax(at.BEND, 0.0, travel.BEND_SIGMA_RAD)
         return scale

@@ -36,6 +36,9 @@ _MIN_JUDGING_HEIGHT_M = 10.0
 _RIVAL_EVIDENCE = 3.0
 # From this far short of admission, the move that a fault would make grows to this many sigmas.
 _SUSPECT_EVIDENCE, _SUSPECT_SIGMAS = 4.0, 1.5
+# Matches favour the lens that they were found with. They draw in an error of focal length up to the
+# first, but only half of a larger one. So it may still lack what it has moved in about this time.
+_DRAWN_IN_FOCAL, _FOCAL_SETTLING_S = 0.04, 5.0
 
 _COLUMNS = np.vstack([_KINDS + _ONSET_SIZE * slot for slot in range(1 + _DRIFTS)])
 _NEEDED = np.repeat([_STANDING_EVIDENCE, *[_DRIFT_EVIDENCE] * _DRIFTS], len(_KINDS))
@@ -68,6 +71,18 @@ def drift(
     errors[:, _ONSET_SIZE:] += np.tile(rates * interval_s, _DRIFTS)
     errors[at.BAROMETER_BIAS, _BAROMETER_COLUMN] += climb_m
     state.signatures = signatures.with_errors(errors)
+
+
+def settle(state: State, interval_s: float) -> None:
+    """Let time pass since the focal length last moved."""
+    moved = state.values[at.FOCAL] - state.settled_focal
+    state.settled_focal -= math.expm1(-interval_s / _FOCAL_SETTLING_S) * moved
+
+
+def unsettled_focal(state: State) -> float:
+    """One sigma of what a focal length that is still being learnt may lack, as a share."""
+    moved = abs(float(state.values[at.FOCAL]) - state.settled_focal)
+    return moved if moved > _DRAWN_IN_FOCAL else 0.0
 
 
 def monitor(state: State, age_s: float, height_m: float) -> np.ndarray:

@@ -53,6 +53,8 @@ class State:
     terrain: Terrain | None = None
     # As odometry has it. Its distortion is taken as it is, and its focal scale as evidence.
     lens: Lens | None = None
+    # The logarithm of the focal scale, as it was a few seconds ago.
+    settled_focal: float = 0.0
     values: np.ndarray = field(default_factory=lambda: np.zeros(SIZE))
     signatures: Signatures = field(default_factory=lambda: Signatures.of(np.zeros((SIZE, 0))))
     _covariance: np.ndarray = field(default_factory=lambda: np.zeros((SIZE, SIZE)))

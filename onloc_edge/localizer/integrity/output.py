@@ -8,6 +8,7 @@ import numpy as np
 from onloc_edge.area.area import Area
 from onloc_edge.geometry.attitude import angles_from_rotation, rotation_about_down, turn_between_deg
 from onloc_edge.localizer.estimator.estimator import Estimator
+from onloc_edge.localizer.estimator.faults import unsettled_focal
 from onloc_edge.localizer.integrity.contest import Contest
 from onloc_edge.localizer.integrity.jitter import Jitter
 from onloc_edge.localizer.matching.register import Registration
@@ -116,6 +117,7 @@ class Output:
                 ne_mps * estimator.reading.delay_sigma_s,
                 contest.seam_ne_m / _SEAM_SIGMAS,
                 contest.focal.doubt_ne_m,
+                unsettled_focal(estimator.state) * pose.sight_ned_m[:2],
             ]
         )
         covariance = estimator.covariance_ne_m2 + estimator.suspected_ne_m2 + doubts_m.T @ doubts_m
