@@ -176,10 +176,9 @@ class Localizer:
         if ratios[Gate.DELAY] > 1:
             return self._refusal(time_s, Status.LATE_VIDEO, ratios)
         refused = Verdict(time_s, self._map_refusal or Status.NO_MATCH, test_ratios=ratios)
+        frame = tracked.motion, observation, tracked.rate_dps, delay_s
         return self._diagnosed(
-            self._output.verdict(
-                refused, tracked.contest, tracked.motion, observation, tracked.rate_dps, delay_s
-            )
+            self._output.verdict(refused, tracked.contest, *frame, self._aspect.doubt_ne_m)
         )
 
     def _start_tracking(self) -> None:

@@ -11,10 +11,12 @@ from onloc_edge.engines import open_engine
 from onloc_edge.flight.folder import Flight
 from onloc_edge.flight.truth import read_truth
 from onloc_edge.geometry.plane import distance_m
+from onloc_edge.localizer.localizer import Localizer
 from onloc_edge.localizer.settings import LocalizerSettings
 from onloc_edge.localizer.verdict import Fault, Status
 from onloc_edge.replay.replay import localize
 from onloc_edge.simulation.scene import Scene
+from tests import injected
 
 pytestmark = pytest.mark.desktop
 
@@ -86,6 +88,21 @@ def test_a_lens_that_is_a_fifth_too_short_is_named_and_never_misleads(sites, eng
     for verdict, place_deg in zip(verdicts, places_deg[frames], strict=True):
         if found := verdict.position:
             assert distance_m(found.lat_deg, found.lon_deg, *place_deg) < 3 * found.sigma_m
+
+
+@pytest.mark.parametrize("down", [0.75, 1.33])
+def test_a_squeeze_that_a_tilt_can_mimic_is_named_and_gives_no_position(sites, engine, down):
+    flight, _, area = sites["campus"]
+    frames, fault = flight.frames[10:16], injected.scaled(1, down)
+    localizer, seen = Localizer(area, engine, flight.camera), [f.observation for f in frames]
+    verdicts = [
+        localizer.locate(
+            *fault(injected.Moment(lambda n: flight.read_frame(frames[n]), seen, 0, n))
+        )
+        for n in range(len(frames))
+    ]
+    assert not any(verdict.position for verdict in verdicts)
+    assert any(Fault.WRONG_LENS in verdict.faults for verdict in verdicts)
 
 
 @pytest.mark.parametrize(("name", "other"), [("arroio1", "campus"), ("campus", "arroio1")])

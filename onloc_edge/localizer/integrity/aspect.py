@@ -3,11 +3,20 @@
 import math
 from dataclasses import replace
 
+import numpy as np
+
 from onloc_edge.geometry.camera import Camera
 from onloc_edge.localizer.integrity.contest import Contest
-from onloc_edge.localizer.integrity.hypothesis import Hypothesis, Ratios
+from onloc_edge.localizer.integrity.focal import doubt_towards
+from onloc_edge.localizer.integrity.hypothesis import (
+    ALONE_EVIDENCE,
+    LOCK_EVIDENCE,
+    Hypothesis,
+    Ratios,
+)
 from onloc_edge.localizer.matching.align import CLEAR_SCORE
 from onloc_edge.localizer.matching.matcher import Matcher
+from onloc_edge.localizer.matching.register import Registration
 from onloc_edge.localizer.pose import Pose
 from onloc_edge.localizer.verdict import Gate
 
@@ -16,19 +25,29 @@ _ASPECTS = (0.77, 1.3)
 # Squeezed, a clear view of the right shape keeps about half its score, even on hills or with a
 # wrong tilt. The picture is wrong over the first share, and right again under the second.
 _WRONG_SHARE, _RIGHT_SHARE = 1.1, 0.65
+# Between those, a squeeze with this share could as well be the truth as a wrong tilt could.
+_CLOSE_SHARE = 0.9
+# The true squeeze aligns at over 0.6 of the score of the tilt that mimics it.
+_UNRIVALLED_SHARE = 0.55
 # A wrong focal length can pass for a squeeze in a view or two, but not in this many.
 _SURE_VIEWS = 4
 # A squeeze is mimicked by about three times this tilt and this share of focal length.
 _LEARNT_TILT_DEG, _LEARNT_FOCAL_SHARE = 4.0, 0.06
+# Seen through those, about one squeezed view in six looks right, but not this many in a row.
+_LEARNT_CLEAR_VIEWS = 3
 # A changed lens that has no place after this long is given up.
 _UNPLACED_LENS_S = 30.0
 
 
 class AspectCheck:
-    """Holds each newly believed place against squeezed views, until one view has been clear."""
+    """Holds each newly believed place against squeezed views, until the views have been clear.
+
+    `doubt_ne_m`, (2,), is one sigma towards where a squeeze that fits as well puts the camera.
+    """
 
     def __init__(self, stated: Camera) -> None:
         self._stated, self._doubts, self._is_sure = stated, 0, False
+        self.doubt_ne_m, self._clear_views = np.zeros(2), 0
         self._passed: Hypothesis | None = None
         # The same ground would only give the same answer.
         self._tried: tuple[Hypothesis, float] | None = None
@@ -54,16 +73,20 @@ class AspectCheck:
         pose, estimator = believed.match.pose, believed.estimator
         # Without what was learnt, since another tilt and lens can mimic a squeeze.
         stated = pose.reframed(believed.stated_tilt[0], self._stated.fx_px / estimator.camera.fx_px)
-        squeezed = max(matcher.align(replace(stated, aspect=each)).score for each in _ASPECTS)
-        score = matcher.align(pose).score
-        if max(score, squeezed) >= CLEAR_SCORE:
-            share = float(squeezed / max(score, 1.0))
+        if compared := _compare(matcher, believed, believed.match, stated):
+            share, squeezed = compared
+            if share > _CLOSE_SHARE:
+                self.doubt_ne_m = doubt_towards(squeezed, believed)
             ratios[Gate.ASPECT] = share / (_RIGHT_SHARE if self.is_wrong else _WRONG_SHARE)
             self._doubts = max(self._doubts + (share > _WRONG_SHARE) - (share < _RIGHT_SHARE), 0)
             self._is_sure = self._doubts >= _SURE_VIEWS or (self._is_sure and self.is_wrong)
             if self._is_sure and (share >= _RIGHT_SHARE or _has_learnt(pose, stated)):
                 self._doubts = _SURE_VIEWS
-            self._passed = believed if share < _RIGHT_SHARE and not self.is_wrong else None
+            self._clear_views = (self._clear_views + 1) * (share < _RIGHT_SHARE)
+            needed = _LEARNT_CLEAR_VIEWS if _has_learnt(pose, stated) else 1
+            self._passed = believed if self._clear_views >= needed and not self.is_wrong else None
+            if self._passed:
+                self.doubt_ne_m = np.zeros(2)
         elif not self._is_sure:
             # Over weak ground, one odd view must not cost the rest of the flight.
             self._doubts = max(self._doubts - 1, 0)
@@ -82,6 +105,29 @@ class AspectCheck:
         across, down = stated.fx_px / estimator.camera.fx_px, stated.fy_px / estimator.camera.fy_px
         score = matcher.align(replace(pose, focal_scale=across, aspect=down / across)).score
         return score >= CLEAR_SCORE and score > _WRONG_SHARE * matcher.align(pose).score
+
+
+def _compare(
+    matcher: Matcher, believed: Hypothesis, own: Registration, stated: Pose
+) -> tuple[float, Pose] | None:
+    """The squeezed view's fit over the whole one's, and its pose. None if neither fits clearly."""
+    poses = [replace(stated, aspect=each) for each in _ASPECTS]
+    aligned, start = max(((matcher.align(each), each) for each in poses), key=lambda p: p[0].score)
+    whole = matcher.align(own.pose)
+    if aligned.score < _UNRIVALLED_SHARE * whole.score:
+        return (aligned.score / whole.score, aligned.pose) if whole.score >= CLEAR_SCORE else None
+    # Alignment cannot tell a squeeze from a tilt. Registration fits the tilt, and so it can.
+    squeezed = believed.refit(matcher, start, aligned, ALONE_EVIDENCE)
+    # A squeeze that also needs another tilt than the stated one explains that much less.
+    rival = squeezed.log_likelihood_ratio - squeezed.innovation / 2 if squeezed else 0.0
+    evidence = own.log_likelihood_ratio
+    if rival > _RIGHT_SHARE * evidence:
+        # A free fit always gains on one that a prediction holds.
+        free = believed.refit(matcher, own.pose, whole, ALONE_EVIDENCE)
+        evidence = max(evidence, free.log_likelihood_ratio) if free else evidence
+    if max(rival, evidence) < LOCK_EVIDENCE:
+        return None
+    return rival / max(evidence, 1.0), (squeezed or aligned).pose
 
 
 def _has_learnt(pose: Pose, stated: Pose) -> bool:

@@ -8,8 +8,8 @@ import numpy as np
 from onloc_edge.localizer.estimator.faults import is_near_nadir
 from onloc_edge.localizer.integrity.hypothesis import LOCK_EVIDENCE, Hypothesis
 from onloc_edge.localizer.matching.matcher import Matcher
-from onloc_edge.localizer.matching.prior import AttitudeHeightPrior
 from onloc_edge.localizer.matching.register import Registration
+from onloc_edge.localizer.pose import Pose
 
 # Registration draws in a focal length that is about a tenth away from each of these.
 _FOCAL_SCALES = (0.8, 1.25)
@@ -59,13 +59,17 @@ class FocalCheck:
         if _best(own, other).log_likelihood_ratio < LOCK_EVIDENCE:
             return
         if other.log_likelihood_ratio > share * own.log_likelihood_ratio:
-            apart_ne_m = other.pose.camera_ned_m[:2] - believed.estimator.position_ne_m
-            self.doubt_ne_m = apart_ne_m / _SIGMAS
+            self.doubt_ne_m = doubt_towards(other.pose, believed)
             self._clear_views, self._wrong_views = 0, self._wrong_views + is_new
             return
         self._clear_views += 1
         if self._clear_views >= _SURE_VIEWS:
             self.doubt_ne_m, self._wrong_views = np.zeros(2), 0
+
+
+def doubt_towards(other: Pose, believed: Hypothesis) -> np.ndarray:
+    """(2,) metres that make one sigma, if the camera may be where another lens puts it."""
+    return (other.camera_ned_m[:2] - believed.estimator.position_ne_m) / _SIGMAS
 
 
 def _best(first: Registration, other: Registration | None) -> Registration:
@@ -76,16 +80,7 @@ def _with_lens(
     matcher: Matcher, believed: Hypothesis, own: Registration, scales: tuple[float, ...]
 ) -> Registration | None:
     """The view through the lens that aligns best, unless a first try is no better than `own`."""
-    reading, (stated, tilt_sigma_deg) = believed.estimator.reading, believed.stated_tilt
+    stated = believed.stated_tilt[0]
     poses = [own.pose.reframed(stated, own.pose.focal_scale * s) for s in scales]
     aligned, pose = max(((matcher.align(each), each) for each in poses), key=lambda p: p[0].score)
-    prior = AttitudeHeightPrior(
-        pose.ned_from_camera,
-        tilt_sigma_deg,
-        reading.yaw_sigma_deg,
-        altitude_m=-pose.camera_ned_m[2],
-        terrain=pose.terrain,
-        follows_ground=False,
-        focal_scale=pose.focal_scale,
-    )
-    return matcher.register_aligned(aligned, prior, own.log_likelihood_ratio)
+    return believed.refit(matcher, pose, aligned, own.log_likelihood_ratio)

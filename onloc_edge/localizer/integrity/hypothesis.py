@@ -7,9 +7,12 @@ import numpy as np
 
 from onloc_edge.localizer.estimator.estimator import Estimator
 from onloc_edge.localizer.integrity.evidence import Evidence
+from onloc_edge.localizer.matching.align import Alignment
 from onloc_edge.localizer.matching.matcher import Matcher
+from onloc_edge.localizer.matching.prior import AttitudeHeightPrior
 from onloc_edge.localizer.matching.register import Registration
 from onloc_edge.localizer.matching.repeats import SlidFits
+from onloc_edge.localizer.pose import Pose
 from onloc_edge.localizer.sensors import FOUND_TILT_SIGMA_DEG, Reading
 from onloc_edge.localizer.verdict import Gate, Status, worst_sigma
 
@@ -160,6 +163,21 @@ class Hypothesis:
             self.evidence.add_fits(matcher.slide(found.pose, self.evidence.fits))
         assert self.evidence.fits is not None
         return self.evidence.fits
+
+    def refit(
+        self, matcher: Matcher, start: Pose, aligned: Alignment, least: float
+    ) -> Registration | None:
+        """Register the frame free of the prediction, with the tilt, height and lens of `start`."""
+        prior = AttitudeHeightPrior(
+            start.ned_from_camera,
+            self.stated_tilt[1],
+            self.estimator.reading.yaw_sigma_deg,
+            altitude_m=-start.camera_ned_m[2],
+            terrain=start.terrain,
+            follows_ground=False,
+            focal_scale=start.focal_scale,
+        )
+        return matcher.register_aligned(aligned, prior, least)
 
     def _register(self, matcher: Matcher) -> Registration | None:
         found = matcher.follow(self.estimator.predict_match()) if self.can_follow else None

@@ -54,8 +54,12 @@ class Output:
         seen: Observation,
         rate_dps: float,
         delay_s: float,
+        doubt_ne_m: np.ndarray,
     ) -> Verdict:
-        """A position if one may be given, or else `refused`, which says why the map gave none."""
+        """A position if one may be given, or else `refused`, which says why the map gave none.
+
+        `doubt_ne_m`, (2,), is one sigma of an error that the contest does not know of.
+        """
         believed, limits, ratios = contest.believed, self._settings, refused.test_ratios
         velocity = self._velocity(believed.estimator, motion, delay_s) if motion else None
         # Until there is a place, a missing tilt or height is a guess, and so is the speed.
@@ -66,7 +70,8 @@ class Output:
         if not contest.is_placed or contest.is_contradicted or not is_measured:
             return refused
 
-        position, found = self._position(contest, rate_dps, delay_s), _found(believed.estimator)
+        position = self._position(contest, rate_dps, delay_s, doubt_ne_m)
+        found = _found(believed.estimator)
         age_s = believed.estimator.reading.time_s - contest.known_s
         if contest.is_on_map and age_s <= _FIX_S:
             ratios[Gate.SIGMA] = position.sigma_m / limits.max_sigma_m
@@ -102,7 +107,9 @@ class Output:
             solved, time_s=time_s, position=position, velocity=velocity, match=None, is_carried=True
         )
 
-    def _position(self, contest: Contest, rate_dps: float, delay_s: float) -> Position:
+    def _position(
+        self, contest: Contest, rate_dps: float, delay_s: float, doubt_ne_m: np.ndarray
+    ) -> Position:
         """At the timestamp, with what an uncertain exposure does to a moving, turning camera."""
         estimator, pose = contest.believed.estimator, contest.believed.estimator.pose
         sweep_mps = math.radians(rate_dps) * np.linalg.norm(pose.rays_to(pose.pivot_ne_m))
@@ -117,6 +124,7 @@ class Output:
                 ne_mps * estimator.reading.delay_sigma_s,
                 contest.seam_ne_m / _SEAM_SIGMAS,
                 contest.focal.doubt_ne_m,
+                doubt_ne_m,
                 unsettled_focal(estimator.state) * pose.sight_ned_m[:2],
             ]
         )

@@ -69,6 +69,7 @@ class AttitudeHeightPrior:
             aligned.pivot_ne_m,
             focal_scale=self.focal_scale,
             distortion=self.distortion,
+            aspect=aligned.aspect,
         )
         down_sigma_m, slope_sigma = _ALTITUDE_SIGMA_M, _SLOPE_SIGMA_MAPPED
         if self.terrain is None:
