@@ -2,8 +2,8 @@
 
     ONLOC_DATA=... python benchmarks/faults.py model.onnx [PATTERN...] [--cache DIR] [--tuning]
 
-A row is named flight/second/fault, or flight/whole/fault, and a pattern such as 'campus/*/loop-*'
-chooses some. Settings are the defaults. Exits 1 if a row misses a target.
+A row is named flight/second/fault, flight/whole/fault or flight/cold-second/fault, and a pattern
+such as 'campus/*/loop-*' chooses some. Settings are the defaults. Exits 1 if a row misses a target.
 """
 
 import argparse
@@ -73,6 +73,13 @@ STANDING = {
     "delay-0.3": (injected.late(0.3), Planted(delay_s=0.3)),
     "squeeze-0.75": (injected.scaled(1, 0.75), None),
 }
+# A first view has nothing to be held against, so those faults and these also meet cold starts.
+RESHAPED = {
+    "squeeze-0.85": (injected.scaled(1, 0.85), None),
+    "stretch-1.33": (injected.scaled(1, 1.33), None),
+    "narrow-0.75": (injected.scaled(0.75, 1), None),
+}
+_COLD_STARTS_S, _COLD_S = {"campus": range(35, 230, 30)}, 25.0
 # When each flight's faults begin: on a straight leg, and before a turn or a stop.
 _STARTS_S = {"campus": (55, 120), "arroio1": (70, 185), "two-turns": (8, 25)}
 _RENDERED = "two-turns"
@@ -101,6 +108,15 @@ class Campaign:
                 localizer = self._localizer(1 / planted.focal_scale if planted else 1.0)
                 outcomes = self._fly(localizer, 0, math.inf, fault, math.inf)
                 yield label, Standing(outcomes, planted if self._name == _RENDERED else None)
+
+    def cold(self, is_wanted: Callable[[str], bool]) -> Iterator[tuple[str, Row]]:
+        """Each standing fault from a start in the middle of the flight."""
+        for name, (fault, planted) in (STANDING | RESHAPED).items():
+            for start_s in _COLD_STARTS_S.get(self._name, ()):
+                if is_wanted(label := f"{self._name}/cold-{start_s}/{name}"):
+                    localizer = self._localizer(1 / planted.focal_scale if planted else 1.0)
+                    span_s = start_s, start_s + _COLD_S
+                    yield label, Row(self._fly(localizer, *span_s, fault, math.inf))
 
     def passing(self, is_wanted: Callable[[str], bool]) -> Iterator[tuple[str, Row]]:
         """Each fault branches off one undisturbed flight, which is flown only as far as needed."""
@@ -177,7 +193,8 @@ def main() -> None:
     for name, case in flights.items():
         with Area.open(case.site().area(options.model, cases.folder)) as area:
             campaign = Campaign(name, case, area, engine)
-            for label, row in chain(campaign.whole(is_wanted), campaign.passing(is_wanted)):
+            kinds = campaign.whole, campaign.cold, campaign.passing
+            for label, row in chain.from_iterable(kind(is_wanted) for kind in kinds):
                 misses = ", ".join(row.misses())
                 print(f"| {label} | {row} | {misses.upper()} |", flush=True)
                 short += [label] * bool(misses)
