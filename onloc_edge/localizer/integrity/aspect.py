@@ -33,8 +33,9 @@ _UNRIVALLED_SHARE = 0.55
 _SURE_VIEWS = 4
 # A squeeze is mimicked by about three times this tilt and this share of focal length.
 _LEARNT_TILT_DEG, _LEARNT_FOCAL_SHARE = 4.0, 0.06
-# Seen through those, about one squeezed view in six looks right, but not this many in a row.
-_LEARNT_CLEAR_VIEWS = 3
+# Seen through those, about one squeezed view in six looks right. So clear views must
+# outnumber the doubtful ones by this many.
+_LEARNT_CLEAR_LEAD = 3
 # A changed lens that has no place after this long is given up.
 _UNPLACED_LENS_S = 30.0
 
@@ -47,7 +48,7 @@ class AspectCheck:
 
     def __init__(self, stated: Camera) -> None:
         self._stated, self._doubts, self._is_sure = stated, 0, False
-        self.doubt_ne_m, self._clear_views = np.zeros(2), 0
+        self.doubt_ne_m, self._clear_lead = np.zeros(2), 0
         self._passed: Hypothesis | None = None
         # The same ground would only give the same answer.
         self._tried: tuple[Hypothesis, float] | None = None
@@ -82,11 +83,11 @@ class AspectCheck:
             self._is_sure = self._doubts >= _SURE_VIEWS or (self._is_sure and self.is_wrong)
             if self._is_sure and (share >= _RIGHT_SHARE or _has_learnt(pose, stated)):
                 self._doubts = _SURE_VIEWS
-            self._clear_views = (self._clear_views + 1) * (share < _RIGHT_SHARE)
-            needed = _LEARNT_CLEAR_VIEWS if _has_learnt(pose, stated) else 1
-            self._passed = believed if self._clear_views >= needed and not self.is_wrong else None
-            if self._passed:
-                self.doubt_ne_m = np.zeros(2)
+            self._clear_lead += (share < _RIGHT_SHARE) - (share > _CLOSE_SHARE)
+            is_proof = self._clear_lead >= _LEARNT_CLEAR_LEAD or not _has_learnt(pose, stated)
+            self._passed = None
+            if share < _RIGHT_SHARE and is_proof and not self.is_wrong:
+                self._passed, self.doubt_ne_m, self._clear_lead = believed, np.zeros(2), 0
         elif not self._is_sure:
             # Over weak ground, one odd view must not cost the rest of the flight.
             self._doubts = max(self._doubts - 1, 0)
