@@ -117,9 +117,10 @@ class Tracker:
             return Status.FROZEN_CAMERA
 
         shown_s = contest.believed.estimator.progress_m / max(speed_mps, _LEAST_PACING_MPS)
+        jump_ratio = self.odometry.jump_ratio
         if (scales := self.odometry.scales) is not None:
             tracked = self._change_lens(tracked, frame_bgr, self._zoomed(scales))
-        elif not motion or self.odometry.jump_ratio > 1 or self._lag.has_skipped(shown_s, stamp_s):
+        elif not motion or jump_ratio > 1 or self._lag.has_skipped(shown_s, stamp_s, jump_ratio):
             tracked = self._coast(tracked, stamp_s)
         elif self._is_another_lens(contest.believed.estimator.pose.focal_scale):
             # Odometry would take so large an error of focal length for distortion.
@@ -179,6 +180,8 @@ class Tracker:
         """This picture does not follow from the last, and that is also how a lag ends."""
         behind_s, self._lag.behind_s = self._lag.behind_s, 0.0
         self.delay.catch_up(behind_s)
+        if behind_s:
+            self._liveness.note_skip()
         reading = self._reading(stamp_s)
         if tracked.motion or behind_s:
             tracked.contest.take_back_frame()

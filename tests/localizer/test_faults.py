@@ -8,6 +8,7 @@ import pytest
 
 from onloc_edge.localizer.localizer import Localizer
 from onloc_edge.localizer.settings import LocalizerSettings
+from onloc_edge.localizer.timing.lag import Lag
 from onloc_edge.localizer.verdict import Fault, Status
 from onloc_edge.simulation.flight import SimulatedFlight
 from onloc_edge.simulation.route import Leg, Route
@@ -99,6 +100,36 @@ def test_fixes_return_after_a_stop_that_passed_for_a_stall(localizer_on):
     assert_none_misleads(verdicts, shots)
     assert Fault.LATE_VIDEO in named(verdicts)
     assert verdicts[-1].status is Status.FIX
+
+
+@pytest.mark.parametrize(
+    ("behind_s", "shown_s", "jump_ratio", "has_skipped"),
+    [
+        (3, 4, 0, True),
+        (3, 2, 0.9, True),
+        (3, 1.4, 0.3, False),
+        (3, 0.2, 0.9, False),
+        (0, 2, 0.9, False),
+    ],
+    ids=["cruising", "braking while skipped", "speeding up", "stopping", "no lag"],
+)
+def test_a_lag_ends_with_a_skip_even_if_the_aircraft_braked(
+    behind_s, shown_s, jump_ratio, has_skipped
+):
+    lag = Lag()
+    lag.note_picture(10.0)
+    lag.behind_s = behind_s
+    assert lag.has_skipped(shown_s, 11.0, jump_ratio) == has_skipped
+
+
+def test_late_video_that_catches_up_with_a_hover_is_no_stuck_camera(localizer_on):
+    route = Route.from_legs(START_NE_M, 40, (Leg(13, 10), Leg(9)))
+    shots = list(SimulatedFlight(town(), CAMERA, route, rate_hz=1, sway_deg=1))
+    faulty = shots[:6] + with_fault(shots, injected.late(3), first=6, end=15)
+    verdicts = locate(localizer_on(), faulty)
+    assert_none_misleads(verdicts, shots)
+    assert verdicts[14].status is Status.LATE_VIDEO
+    assert [each.status for each in verdicts[17:20]] == [Status.FIX] * 3
 
 
 def test_a_short_lag_is_allowed_for(under_way, cruise):

@@ -98,6 +98,11 @@ class Liveness:
             self._standstill = standstill if ratio > 1 else None
         return ratio
 
+    def note_skip(self) -> None:
+        """The last picture's step was a skip in time, so it showed no speed."""
+        last = self._records[(self._count - 1) % _FRAMES]
+        last["speed_mps"] = last["mean_speed_mps"] = math.nan
+
     def _unseen_stop(self) -> Standstill | None:
         slots = np.arange(max(self._count - _FRAMES, 0), self._count) % _FRAMES
         slots = slots[self._records["time_s"][slots] >= self._records["time_s"].max() - _STOP_S]

@@ -12,6 +12,9 @@ _STEADY_S = 2.0
 _SAME_VIEW_SHARE = 0.05
 # A skip over this share of the lag is taken for all of it.
 _SKIPPED_SHARE = 0.6
+# An aircraft that braked in the skipped time shows less. But a spurt of this share of the most that
+# any aircraft can do, some 6 m/s², is far likelier the end of a lag than flight.
+_SPURT_RATIO = 0.7
 
 
 class Lag:
@@ -34,9 +37,10 @@ class Lag:
             self.step_s = min(stamp_s - self._stamp_s, _STALL_STEPS * self.step_s)
         self._stamp_s, self._has_repeated = stamp_s, False
 
-    def has_skipped(self, shown_s: float, stamp_s: float) -> bool:
+    def has_skipped(self, shown_s: float, stamp_s: float, jump_ratio: float) -> bool:
         """Whether a picture that has moved on by `shown_s` of flight has made up the lag."""
-        return shown_s - (stamp_s - self._stamp_s) > _SKIPPED_SHARE * self.behind_s > 0
+        least_s = 0.0 if jump_ratio > _SPURT_RATIO else _SKIPPED_SHARE * self.behind_s
+        return self.behind_s > 0 and shown_s - (stamp_s - self._stamp_s) > least_s
 
     def may_have_stalled(self, stamp_s: float, speed_mps: float) -> bool:
         """With no repeat to show it, only an aircraft too fast to have stopped can tell."""
