@@ -43,7 +43,7 @@ def status_at(port):
         try:
             client.request("GET", "/status.json")
             return json.load(client.getresponse())
-        except ConnectionError:
+        except (ConnectionError, http.client.IncompleteRead):
             return {}
 
 
