@@ -105,8 +105,7 @@ class Campaign:
             yield label, Undisturbed(self._fly(self._localizer(), 0, math.inf))
         for name, (fault, planted) in STANDING.items():
             if is_wanted(label := f"{self._name}/whole/{name}"):
-                localizer = self._localizer(1 / planted.focal_scale if planted else 1.0)
-                outcomes = self._fly(localizer, 0, math.inf, fault, math.inf)
+                outcomes = self._fly(self._localizer(planted), 0, math.inf, fault, math.inf)
                 yield label, Standing(outcomes, planted if self._name == _RENDERED else None)
 
     def cold(self, is_wanted: Callable[[str], bool]) -> Iterator[tuple[str, Row]]:
@@ -114,9 +113,8 @@ class Campaign:
         for name, (fault, planted) in (STANDING | RESHAPED).items():
             for start_s in _COLD_STARTS_S.get(self._name, ()):
                 if is_wanted(label := f"{self._name}/cold-{start_s}/{name}"):
-                    localizer = self._localizer(1 / planted.focal_scale if planted else 1.0)
                     span_s = start_s, start_s + _COLD_S
-                    yield label, Row(self._fly(localizer, *span_s, fault, math.inf))
+                    yield label, Row(self._fly(self._localizer(planted), *span_s, fault, math.inf))
 
     def passing(self, is_wanted: Callable[[str], bool]) -> Iterator[tuple[str, Row]]:
         """Each fault branches off one undisturbed flight, which is flown only as far as needed."""
@@ -134,8 +132,8 @@ class Campaign:
                 faulty = self._fly(self._branch(trunk, area), *span_s, FAULTS.get(name))
                 yield labels[name], Passing(faulty, clean)
 
-    def _localizer(self, focal_scale: float = 1.0) -> Localizer:
-        lens = self._flight.camera
+    def _localizer(self, planted: Planted | None = None) -> Localizer:
+        lens, focal_scale = self._flight.camera, 1 / planted.focal_scale if planted else 1.0
         lens = replace(lens, fx_px=lens.fx_px * focal_scale, fy_px=lens.fy_px * focal_scale)
         return Localizer(self._area, self._engine, lens, None, self._flight.takeoff_elevation_m)
 

@@ -176,10 +176,9 @@ class Localizer:
         if ratios[Gate.DELAY] > 1:
             return self._refusal(time_s, Status.LATE_VIDEO, ratios)
         refused = Verdict(time_s, self._map_refusal or Status.NO_MATCH, test_ratios=ratios)
-        frame = tracked.motion, observation, tracked.rate_dps, delay_s
-        return self._diagnosed(
-            self._output.verdict(refused, tracked.contest, *frame, self._aspect.doubt_ne_m)
-        )
+        doubts_ne_m = tracked.contest.focal.doubt_ne_m, self._aspect.doubt_ne_m
+        verdict = self._output.verdict(refused, tracked, observation, delay_s, doubts_ne_m)
+        return self._diagnosed(verdict)
 
     def _start_tracking(self) -> None:
         self._tracker = Tracker(

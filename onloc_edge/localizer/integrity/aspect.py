@@ -112,8 +112,7 @@ def _compare(
     matcher: Matcher, believed: Hypothesis, own: Registration, stated: Pose
 ) -> tuple[float, Pose] | None:
     """The squeezed view's fit over the whole one's, and its pose. None if neither fits clearly."""
-    poses = [replace(stated, aspect=each) for each in _ASPECTS]
-    aligned, start = max(((matcher.align(each), each) for each in poses), key=lambda p: p[0].score)
+    start, aligned = matcher.align_best(replace(stated, aspect=each) for each in _ASPECTS)
     whole = matcher.align(own.pose)
     if aligned.score < _UNRIVALLED_SHARE * whole.score:
         return (aligned.score / whole.score, aligned.pose) if whole.score >= CLEAR_SCORE else None

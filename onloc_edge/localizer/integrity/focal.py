@@ -82,5 +82,4 @@ def _with_lens(
     """The view through the lens that aligns best, unless a first try is no better than `own`."""
     stated = believed.stated_tilt[0]
     poses = [own.pose.reframed(stated, own.pose.focal_scale * s) for s in scales]
-    aligned, pose = max(((matcher.align(each), each) for each in poses), key=lambda p: p[0].score)
-    return believed.refit(matcher, pose, aligned, own.log_likelihood_ratio)
+    return believed.refit(matcher, *matcher.align_best(poses), own.log_likelihood_ratio)

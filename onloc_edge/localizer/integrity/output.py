@@ -1,6 +1,7 @@
 """The believed estimate in a user's terms: true north, the map's offset, and the limits."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -16,6 +17,7 @@ from onloc_edge.localizer.odometry.motion import Motion
 from onloc_edge.localizer.pose import view_centre_ne_m
 from onloc_edge.localizer.sensors import stated_attitude
 from onloc_edge.localizer.settings import LocalizerSettings
+from onloc_edge.localizer.tracker import Tracked
 from onloc_edge.localizer.unseen import unseen_travel_m
 from onloc_edge.localizer.verdict import (
     Found,
@@ -49,17 +51,16 @@ class Output:
     def verdict(
         self,
         refused: Verdict,
-        contest: Contest,
-        motion: Motion | None,
+        tracked: Tracked,
         seen: Observation,
-        rate_dps: float,
         delay_s: float,
-        doubt_ne_m: np.ndarray,
+        lens_doubts_ne_m: Sequence[np.ndarray],
     ) -> Verdict:
         """A position if one may be given, or else `refused`, which says why the map gave none.
 
-        `doubt_ne_m`, (2,), is one sigma of an error that the contest does not know of.
+        Each of `lens_doubts_ne_m`, (2,), is one sigma towards where another lens puts the camera.
         """
+        contest, motion = tracked.contest, tracked.motion
         believed, limits, ratios = contest.believed, self._settings, refused.test_ratios
         velocity = self._velocity(believed.estimator, motion, delay_s) if motion else None
         # Until there is a place, a missing tilt or height is a guess, and so is the speed.
@@ -70,7 +71,7 @@ class Output:
         if not contest.is_placed or contest.is_contradicted or not is_measured:
             return refused
 
-        position = self._position(contest, rate_dps, delay_s, doubt_ne_m)
+        position = self._position(tracked, delay_s, lens_doubts_ne_m)
         found = _found(believed.estimator)
         age_s = believed.estimator.reading.time_s - contest.known_s
         if contest.is_on_map and age_s <= _FIX_S:
@@ -108,9 +109,10 @@ class Output:
         )
 
     def _position(
-        self, contest: Contest, rate_dps: float, delay_s: float, doubt_ne_m: np.ndarray
+        self, tracked: Tracked, delay_s: float, lens_doubts_ne_m: Sequence[np.ndarray]
     ) -> Position:
         """At the timestamp, with what an uncertain exposure does to a moving, turning camera."""
+        contest, rate_dps = tracked.contest, tracked.rate_dps
         estimator, pose = contest.believed.estimator, contest.believed.estimator.pose
         sweep_mps = math.radians(rate_dps) * np.linalg.norm(pose.rays_to(pose.pivot_ne_m))
         late_m = math.hypot(sweep_mps, estimator.speed_mps) * self._settings.timing_sigma_s
@@ -123,8 +125,7 @@ class Output:
             [
                 ne_mps * estimator.reading.delay_sigma_s,
                 contest.seam_ne_m / _SEAM_SIGMAS,
-                contest.focal.doubt_ne_m,
-                doubt_ne_m,
+                *lens_doubts_ne_m,
                 unsettled_focal(estimator.state) * pose.sight_ned_m[:2],
             ]
         )

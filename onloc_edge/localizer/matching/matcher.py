@@ -1,6 +1,6 @@
 """One frame against the map, near a pose."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
@@ -38,6 +38,10 @@ class Matcher:
         """The best shift, scale and turn near a rough pose."""
         with self.stage("align"):
             return align(self.overlay, pose)
+
+    def align_best(self, poses: Iterable[Pose]) -> tuple[Pose, Alignment]:
+        """The rough pose that aligns best, and its alignment."""
+        return max(((pose, self.align(pose)) for pose in poses), key=lambda pair: pair[1].score)
 
     def register_aligned(
         self, aligned: Alignment, known: AttitudeHeightPrior, least: float = _WORTH_REFINING
