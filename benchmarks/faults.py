@@ -79,7 +79,7 @@ RESHAPED = {
     "stretch-1.33": (injected.scaled(1, 1.33), None),
     "narrow-0.75": (injected.scaled(0.75, 1), None),
 }
-_COLD_STARTS_S, _COLD_S = {"campus": range(35, 230, 30)}, 25.0
+_COLD_STARTS_S, _COLD_S = {"campus": range(35, 230, 10)}, 25.0
 # When each flight's faults begin: on a straight leg, and before a turn or a stop.
 _STARTS_S = {"campus": (55, 120), "arroio1": (70, 185), "two-turns": (8, 25)}
 _RENDERED = "two-turns"

@@ -176,8 +176,12 @@ class Localizer:
         if ratios[Gate.DELAY] > 1:
             return self._refusal(time_s, Status.LATE_VIDEO, ratios)
         refused = Verdict(time_s, self._map_refusal or Status.NO_MATCH, test_ratios=ratios)
-        doubts_ne_m = tracked.contest.focal.doubt_ne_m, self._aspect.doubt_ne_m
-        verdict = self._output.verdict(refused, tracked, observation, delay_s, doubts_ne_m)
+        contest, aspect = tracked.contest, self._aspect
+        mimicry_ne_m = aspect.mimicry_doubt_ne_m(contest.believed)
+        doubts_ne_m = contest.focal.doubt_ne_m, aspect.doubt_ne_m, mimicry_ne_m
+        verdict = self._output.verdict(
+            refused, contest, tracked.motion, observation, tracked.rate_dps, delay_s, doubts_ne_m
+        )
         return self._diagnosed(verdict)
 
     def _start_tracking(self) -> None:

@@ -8,7 +8,7 @@ from onloc_edge.area.layout import MapOffset
 from onloc_edge.errors import InputError
 from onloc_edge.geometry.attitude import wrap_deg
 from onloc_edge.geometry.camera import Camera
-from onloc_edge.localizer.settings import Calibration
+from onloc_edge.localizer.settings import Calibration, LocalizerSettings
 from onloc_edge.localizer.verdict import Status
 from onloc_edge.simulation.landscape import surveyed, with_relief
 from onloc_edge.simulation.sensors import PERFECT_SENSORS, SensorErrors
@@ -78,7 +78,10 @@ def test_sigma_includes_the_maps_error_and_grows_with_the_rate_of_turn(localizer
     (still,), (coarse,) = (locate(localizer_on(map_sigma_m=each), shots) for each in (0, 5))
     (turning,) = locate(localizer_on(), shots, angular_rate_dps=60)
     assert coarse.position.sigma_m == pytest.approx(math.hypot(still.position.sigma_m, 5))
-    assert turning.position.sigma_m > 2 * still.position.sigma_m
+    range_m = 120 / math.cos(math.radians(45))
+    swept_m = math.radians(60) * range_m * LocalizerSettings().timing_sigma_s
+    added_m = math.sqrt(turning.position.sigma_m**2 - still.position.sigma_m**2)
+    assert added_m == pytest.approx(swept_m, rel=0.15)
 
 
 def test_over_hills_a_fix_needs_an_absolute_height_but_not_an_exact_one(localizer_on, area_of):

@@ -153,6 +153,12 @@ def test_a_picture_that_was_always_squeezed_is_refused_until_it_is_whole(localiz
     assert verdicts[-1].status is Status.FIX and error_m(verdicts[-1], shots[-1]) < 5
 
 
+def test_sigma_allows_for_a_wrong_lens_until_the_flight_has_shown_it(localizer_on, cruise):
+    first, *_, last = locate(localizer_on(), cruise)
+    assert first.status is last.status is Status.FIX
+    assert first.position.sigma_m > 1.25 * last.position.sigma_m
+
+
 def test_a_zoom_that_ends_in_the_dark_is_forgotten(under_way, cruise):
     shots = with_fault(cruise, injected.scaled(2, 2), end=FIRST + 3)
     later = [replace(shot, frame_bgr=shot.frame_bgr * 0) for shot in shots[3:10]] + shots[10:]

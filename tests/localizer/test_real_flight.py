@@ -79,30 +79,52 @@ def test_the_track_is_unbroken_and_within_its_sigma(sites, engine, name, median_
     assert np.median(sigmas_m) <= 8
 
 
+def verdicts_with(fault, flight, engine, area):
+    frames, localizer = flight.frames, Localizer(area, engine, flight.camera)
+    at = injected.Moment(
+        lambda n: flight.read_frame(frames[n]), [f.observation for f in frames], 0, 0
+    )
+    return [localizer.locate(*fault(replace(at, now=n))) for n in range(len(frames))]
+
+
+def errors_in_sigmas(verdicts, places_deg):
+    return [
+        distance_m(found.lat_deg, found.lon_deg, *place_deg) / found.sigma_m
+        for verdict, place_deg in zip(verdicts, places_deg, strict=True)
+        if (found := verdict.position)
+    ]
+
+
 @pytest.mark.parametrize("frames", [slice(0, 8), slice(4, 12)])
 def test_a_lens_that_is_a_fifth_too_short_is_named_and_never_misleads(sites, engine, frames):
     flight, places_deg, area = sites["campus"]
     flight = replace(flight, camera=flight.camera.zoomed(0.8, 0.8), frames=flight.frames[frames])
     verdicts = verdicts_of(flight, engine, area)
     assert Fault.WRONG_LENS in verdicts[-1].faults
-    for verdict, place_deg in zip(verdicts, places_deg[frames], strict=True):
-        if found := verdict.position:
-            assert distance_m(found.lat_deg, found.lon_deg, *place_deg) < 3 * found.sigma_m
+    assert max(errors_in_sigmas(verdicts, places_deg[frames]), default=0) < 3
 
 
 @pytest.mark.parametrize("down", [0.75, 1.33])
 def test_a_squeeze_that_a_tilt_can_mimic_is_named_and_gives_no_position(sites, engine, down):
     flight, _, area = sites["campus"]
-    frames, fault = flight.frames[10:16], injected.scaled(1, down)
-    localizer, seen = Localizer(area, engine, flight.camera), [f.observation for f in frames]
-    verdicts = [
-        localizer.locate(
-            *fault(injected.Moment(lambda n: flight.read_frame(frames[n]), seen, 0, n))
-        )
-        for n in range(len(frames))
-    ]
+    flight = replace(flight, frames=flight.frames[10:16])
+    verdicts = verdicts_with(injected.scaled(1, down), flight, engine, area)
     assert not any(verdict.position for verdict in verdicts)
     assert any(Fault.WRONG_LENS in verdict.faults for verdict in verdicts)
+
+
+def test_a_slight_squeeze_that_is_learnt_as_a_tilt_and_a_lens_never_misleads(sites, engine):
+    flight, places_deg, area = sites["campus"]
+    verdicts = verdicts_with(injected.scaled(1, 0.85), flight, engine, area)
+    assert max(errors_in_sigmas(verdicts, places_deg), default=0) < 4
+
+
+def test_a_camera_whose_tilt_and_lens_are_both_wrong_still_gives_fixes(sites, engine):
+    flight, places_deg, area = sites["campus"]
+    flight = replace(flight, camera=flight.camera.zoomed(0.9, 0.9))
+    verdicts = verdicts_with(injected.offset(pitch_deg=6), flight, engine, area)
+    assert all(verdict.status is Status.FIX for verdict in verdicts[-5:])
+    assert max(errors_in_sigmas(verdicts, places_deg)) < 4
 
 
 @pytest.mark.parametrize(("name", "other"), [("arroio1", "campus"), ("campus", "arroio1")])

@@ -152,7 +152,12 @@ def test_sigma_grows_in_a_turn_whose_steps_are_within_the_compass_noise(localize
         locate(localizer_on(**timed), fly(4, rate_hz=10, errors=errors, turn_dps=rate))[-1]
         for rate in (0, 35)
     )
-    assert turning.position.sigma_m > 1.4 * straight.position.sigma_m
+    # Across the line of sight, since along it a first fix allows for a wrong lens too.
+    straight_m, turning_m = (
+        np.sqrt(np.linalg.eigvalsh(each.position.covariance_ne_m2)[0])
+        for each in (straight, turning)
+    )
+    assert turning_m > 1.4 * straight_m
 
 
 def test_a_jump_is_refused_until_the_aircraft_could_have_flown_it(localizer_on, cruise):

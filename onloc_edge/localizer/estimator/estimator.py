@@ -58,6 +58,8 @@ class Estimator:
         self.telemetry_nis = 0.0
         # What the faults that are likely, but not yet admitted, would add to the position's errors.
         self.suspected_ne_m2 = np.zeros((2, 2))
+        # What a wrong lens file may have done to the last match.
+        self.unproven_ne_m2 = np.zeros((2, 2))
         # How far down the corners last lay, as a share of the height. Among roofs it is small.
         self._corner_share = 1.0
         # How often the map has been matched since the ground in view, or the key frame, was new.
@@ -211,6 +213,7 @@ class Estimator:
             self.state.add_noise(at.FOCAL, min(step, _WRONG_FOCAL_SIGMA) ** 2)
         self.state.update(jacobian, innovations)
         self._monitor()
+        self.unproven_ne_m2 = faults.unproven_focal_m2(self.state)
         self.convergence_deg = self._plane.convergence_deg(*self.position_ne_m)
 
     def place(self, matches: Correspondences, tilt_doubt_rad: float = 0.0) -> None:
@@ -228,6 +231,7 @@ class Estimator:
         placing.shift(self.state, ne_m, sigma_m)
         placing.lay_on(self.state, terrain, _ANCHOR_GROUND_SIGMA_M)
         travel.keep_velocity(self.state, np.zeros(2), np.zeros((2, 2)))
+        self.unproven_ne_m2 = np.zeros((2, 2))
         self._converge_at(ne_m)
 
     def blur(self, sigma_m: float) -> None:

@@ -16,8 +16,10 @@ from onloc_edge.localizer.estimator.state import State
 # the compass. A kind's spare columns have no sigma.
 _ELEMENTS = np.r_[at.MOUNT, at.FOCAL, at.BAROMETER_BIAS, at.COMPASS_BIAS]
 _KINDS = np.array([[0, 1, 2], *([column] * 3 for column in range(3, 6))])
+# Cropped video, or another mode of the camera, changes the focal length by about this share.
+_WRONG_FOCAL_SIGMA = 0.15
 _SIGMAS = np.array(
-    [[math.radians(6)] * 3, *([sigma, 0, 0] for sigma in (0.15, 30.0, math.radians(45)))]
+    [[math.radians(6)] * 3, *([s, 0, 0] for s in (_WRONG_FOCAL_SIGMA, 30.0, math.radians(45)))]
 )
 _ONSET_SIZE, _FOCAL_COLUMN = len(_ELEMENTS), 3
 # A barometer that has always been wrong is so by a share of each climb, as on a very hot day.
@@ -83,6 +85,17 @@ def unsettled_focal(state: State) -> float:
     """One sigma of what a focal length that is still being learnt may lack, as a share."""
     moved = abs(float(state.values[at.FOCAL]) - state.settled_focal)
     return moved if moved > _DRAWN_IN_FOCAL else 0.0
+
+
+def unproven_focal_m2(state: State) -> np.ndarray:
+    """The (2, 2) mean square of the position's error, should the lens file be wrong.
+
+    Matches favour the lens that they were found with, so the first views cannot be trusted to
+    raise a suspicion. This falls to nothing as the flight shows the focal length.
+    """
+    sigmas = np.array([_WRONG_FOCAL_SIGMA])
+    _, change, covariance = state.signatures.admitting(np.array([_FOCAL_COLUMN]), sigmas)
+    return covariance[at.POSITION, at.POSITION] + np.outer(change[at.POSITION], change[at.POSITION])
 
 
 def monitor(state: State, age_s: float, height_m: float) -> np.ndarray:

@@ -36,6 +36,9 @@ _LEARNT_TILT_DEG, _LEARNT_FOCAL_SHARE = 4.0, 0.06
 # Seen through those, about one squeezed view in six looks right. So clear views must
 # outnumber the doubtful ones by this many.
 _LEARNT_CLEAR_LEAD = 3
+# A camera may really have both, and must still give positions. So the squeeze's place counts as
+# the most sigmas that do not mislead.
+_MIMICRY_SIGMAS = 4.0
 # A changed lens that has no place after this long is given up.
 _UNPLACED_LENS_S = 30.0
 
@@ -70,10 +73,8 @@ class AspectCheck:
         is_new = view != self._tried or self.is_wrong
         if believed is self._passed or believed.match is None or not is_new:
             return
-        self._tried = view
-        pose, estimator = believed.match.pose, believed.estimator
-        # Without what was learnt, since another tilt and lens can mimic a squeeze.
-        stated = pose.reframed(believed.stated_tilt[0], self._stated.fx_px / estimator.camera.fx_px)
+        self._tried, pose = view, believed.match.pose
+        stated = self._as_stated(believed, pose)
         if compared := _compare(matcher, believed, believed.match, stated):
             share, squeezed = compared
             if share > _CLOSE_SHARE:
@@ -81,16 +82,28 @@ class AspectCheck:
             ratios[Gate.ASPECT] = share / (_RIGHT_SHARE if self.is_wrong else _WRONG_SHARE)
             self._doubts = max(self._doubts + (share > _WRONG_SHARE) - (share < _RIGHT_SHARE), 0)
             self._is_sure = self._doubts >= _SURE_VIEWS or (self._is_sure and self.is_wrong)
-            if self._is_sure and (share >= _RIGHT_SHARE or _has_learnt(pose, stated)):
+            has_learnt = any(_learnt(pose, stated))
+            if self._is_sure and (share >= _RIGHT_SHARE or has_learnt):
                 self._doubts = _SURE_VIEWS
             self._clear_lead += (share < _RIGHT_SHARE) - (share > _CLOSE_SHARE)
-            is_proof = self._clear_lead >= _LEARNT_CLEAR_LEAD or not _has_learnt(pose, stated)
+            is_proof = self._clear_lead >= _LEARNT_CLEAR_LEAD or not has_learnt
             self._passed = None
             if share < _RIGHT_SHARE and is_proof and not self.is_wrong:
                 self._passed, self.doubt_ne_m, self._clear_lead = believed, np.zeros(2), 0
         elif not self._is_sure:
             # Over weak ground, one odd view must not cost the rest of the flight.
             self._doubts = max(self._doubts - 1, 0)
+
+    def mimicry_doubt_ne_m(self, believed: Hypothesis) -> np.ndarray:
+        """(2,) metres that make one sigma, if a squeeze has been learnt as a tilt and a lens.
+
+        No view tells those two faults together from a slight squeeze, which is one.
+        """
+        pose = believed.estimator.pose
+        stated = self._as_stated(believed, pose)
+        if not all(_learnt(pose, stated)):
+            return np.zeros(2)
+        return (stated.camera_ned_m - pose.camera_ned_m)[:2] / _MIMICRY_SIGMAS
 
     def has_reverted(self, matcher: Matcher, contest: Contest) -> bool:
         """Whether a view that fails through a changed lens should be seen through the stated one.
@@ -106,6 +119,11 @@ class AspectCheck:
         across, down = stated.fx_px / estimator.camera.fx_px, stated.fy_px / estimator.camera.fy_px
         score = matcher.align(replace(pose, focal_scale=across, aspect=down / across)).score
         return score >= CLEAR_SCORE and score > _WRONG_SHARE * matcher.align(pose).score
+
+    def _as_stated(self, believed: Hypothesis, pose: Pose) -> Pose:
+        """Without what was learnt, since another tilt and lens can mimic a squeeze."""
+        focal_scale = self._stated.fx_px / believed.estimator.camera.fx_px
+        return pose.reframed(believed.stated_tilt[0], focal_scale)
 
 
 def _compare(
@@ -130,7 +148,8 @@ def _compare(
     return rival / max(evidence, 1.0), (squeezed or aligned).pose
 
 
-def _has_learnt(pose: Pose, stated: Pose) -> bool:
+def _learnt(pose: Pose, stated: Pose) -> tuple[bool, bool]:
+    """Whether another tilt has been learnt, and whether another focal length has."""
     tilt_deg = math.degrees(math.dist(pose.ned_from_camera[2], stated.ned_from_camera[2]))
     focal_share = abs(math.log(pose.focal_scale / stated.focal_scale))
-    return tilt_deg > _LEARNT_TILT_DEG or focal_share > _LEARNT_FOCAL_SHARE
+    return tilt_deg > _LEARNT_TILT_DEG, focal_share > _LEARNT_FOCAL_SHARE

@@ -17,7 +17,6 @@ from onloc_edge.localizer.odometry.motion import Motion
 from onloc_edge.localizer.pose import view_centre_ne_m
 from onloc_edge.localizer.sensors import stated_attitude
 from onloc_edge.localizer.settings import LocalizerSettings
-from onloc_edge.localizer.tracker import Tracked
 from onloc_edge.localizer.unseen import unseen_travel_m
 from onloc_edge.localizer.verdict import (
     Found,
@@ -51,8 +50,10 @@ class Output:
     def verdict(
         self,
         refused: Verdict,
-        tracked: Tracked,
+        contest: Contest,
+        motion: Motion | None,
         seen: Observation,
+        rate_dps: float,
         delay_s: float,
         lens_doubts_ne_m: Sequence[np.ndarray],
     ) -> Verdict:
@@ -60,7 +61,6 @@ class Output:
 
         Each of `lens_doubts_ne_m`, (2,), is one sigma towards where another lens puts the camera.
         """
-        contest, motion = tracked.contest, tracked.motion
         believed, limits, ratios = contest.believed, self._settings, refused.test_ratios
         velocity = self._velocity(believed.estimator, motion, delay_s) if motion else None
         # Until there is a place, a missing tilt or height is a guess, and so is the speed.
@@ -71,7 +71,7 @@ class Output:
         if not contest.is_placed or contest.is_contradicted or not is_measured:
             return refused
 
-        position = self._position(tracked, delay_s, lens_doubts_ne_m)
+        position = self._position(contest, rate_dps, delay_s, lens_doubts_ne_m)
         found = _found(believed.estimator)
         age_s = believed.estimator.reading.time_s - contest.known_s
         if contest.is_on_map and age_s <= _FIX_S:
@@ -109,10 +109,13 @@ class Output:
         )
 
     def _position(
-        self, tracked: Tracked, delay_s: float, lens_doubts_ne_m: Sequence[np.ndarray]
+        self,
+        contest: Contest,
+        rate_dps: float,
+        delay_s: float,
+        lens_doubts_ne_m: Sequence[np.ndarray],
     ) -> Position:
         """At the timestamp, with what an uncertain exposure does to a moving, turning camera."""
-        contest, rate_dps = tracked.contest, tracked.rate_dps
         estimator, pose = contest.believed.estimator, contest.believed.estimator.pose
         sweep_mps = math.radians(rate_dps) * np.linalg.norm(pose.rays_to(pose.pivot_ne_m))
         late_m = math.hypot(sweep_mps, estimator.speed_mps) * self._settings.timing_sigma_s
@@ -129,7 +132,8 @@ class Output:
                 unsettled_focal(estimator.state) * pose.sight_ned_m[:2],
             ]
         )
-        covariance = estimator.covariance_ne_m2 + estimator.suspected_ne_m2 + doubts_m.T @ doubts_m
+        faults_m2 = estimator.suspected_ne_m2 + estimator.unproven_ne_m2
+        covariance = estimator.covariance_ne_m2 + faults_m2 + doubts_m.T @ doubts_m
         covariance = turn @ covariance @ turn.T + (round_m2 + offset_m2) * np.eye(2)
         true_ne_m = estimator.position_ne_m + ne_mps * delay_s - self._area.map_offset_ne_m
         return Position(*self._area.plane.geodetic_from_ne(*true_ne_m), covariance)
