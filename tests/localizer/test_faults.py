@@ -159,6 +159,14 @@ def test_sigma_allows_for_a_wrong_lens_until_the_flight_has_shown_it(localizer_o
     assert first.position.sigma_m > 1.25 * last.position.sigma_m
 
 
+def test_a_lens_that_is_only_unproven_costs_no_fix(localizer_on, cruise):
+    (free,) = locate(localizer_on(), cruise[:1])
+    limit_m = 0.8 * free.position.sigma_m
+    (limited,) = locate(localizer_on(max_sigma_m=limit_m), cruise[:1])
+    assert limited.status is Status.FIX
+    assert 0.95 * limit_m < limited.position.sigma_m <= limit_m
+
+
 def test_a_zoom_that_ends_in_the_dark_is_forgotten(under_way, cruise):
     shots = with_fault(cruise, injected.scaled(2, 2), end=FIRST + 3)
     later = [replace(shot, frame_bgr=shot.frame_bgr * 0) for shot in shots[3:10]] + shots[10:]

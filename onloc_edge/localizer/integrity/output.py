@@ -78,10 +78,13 @@ class Output:
             ratios[Gate.SIGMA] = position.sigma_m / limits.max_sigma_m
             if not ratios[Gate.SIGMA] <= 1:
                 return replace(refused, status=Status.TOO_UNCERTAIN)
+            # Nothing speaks against this lens, so it must not cost a fix.
+            position = _with_unproven_lens(position, believed.estimator, limits.max_sigma_m)
             match = (
                 self._match(believed.match, believed.estimator, seen) if believed.match else None
             )
             return replace(refused, status=Status.FIX, position=position, match=match, found=found)
+        position = _with_unproven_lens(position, believed.estimator, math.inf)
         ratios[Gate.SIGMA] = position.sigma_m / limits.odometry_max_sigma_m
         ratios[Gate.FIX_AGE] = age_s / max(contest.odometry_max_s, _FIX_S)
         if not ratios[Gate.SIGMA] <= 1 or age_s > contest.odometry_max_s:
@@ -132,8 +135,7 @@ class Output:
                 unsettled_focal(estimator.state) * pose.sight_ned_m[:2],
             ]
         )
-        faults_m2 = estimator.suspected_ne_m2 + estimator.unproven_ne_m2
-        covariance = estimator.covariance_ne_m2 + faults_m2 + doubts_m.T @ doubts_m
+        covariance = estimator.covariance_ne_m2 + estimator.suspected_ne_m2 + doubts_m.T @ doubts_m
         covariance = turn @ covariance @ turn.T + (round_m2 + offset_m2) * np.eye(2)
         true_ne_m = estimator.position_ne_m + ne_mps * delay_s - self._area.map_offset_ne_m
         return Position(*self._area.plane.geodetic_from_ne(*true_ne_m), covariance)
@@ -168,6 +170,15 @@ class Output:
             score=found.log_likelihood_ratio,
             candidate_rank=found.candidate_rank,
         )
+
+
+def _with_unproven_lens(position: Position, estimator: Estimator, limit_m: float) -> Position:
+    """Widened by what a wrong lens file may have done, but not past a sigma of `limit_m`."""
+    turn = _true_from_plane(estimator)
+    unproven_m2 = turn @ estimator.unproven_ne_m2 @ turn.T
+    wanted_m2, room_m2 = np.trace(unproven_m2), limit_m**2 - position.sigma_m**2
+    share = room_m2 / wanted_m2 if wanted_m2 > room_m2 else 1.0
+    return replace(position, covariance_ne_m2=position.covariance_ne_m2 + share * unproven_m2)
 
 
 def _found(estimator: Estimator) -> Found | None:
