@@ -9,9 +9,15 @@ from onloc_edge.area.layout import HEADER
 from onloc_edge.atomic import atomic_folder
 from onloc_edge.flight.layout import NOTES_FILE, read_notes
 
+# The first release refuses any other field.
+_HEADER_FIELDS = {
+    *("plane", "grid", "token_grid", "terrain_grid"),
+    *("model_id", "descriptor_size", "token_size", "sources"),
+}
+
 
 def area(path: Path) -> Path:
-    """A copy beside it, without its map offset."""
+    """A copy beside it, without what later versions added, such as its map offset."""
     copy = path.with_suffix(".v1.bin")
     if not copy.exists() or copy.stat().st_mtime < path.stat().st_mtime:
         with (
@@ -19,7 +25,7 @@ def area(path: Path) -> Path:
             mock.patch.object(archive, "FORMAT_VERSION", 1),
             archive.write_archive(copy) as writer,
         ):
-            header = source.header.model_dump_json(exclude={"map_offset", "earlier_offsets"})
+            header = source.header.model_dump_json(include=_HEADER_FIELDS)
             writer.add(HEADER, header.encode())
             writer.copy_from(source.archive, but=HEADER)
     return copy
