@@ -82,6 +82,20 @@ def test_turns_tell_a_long_stall_from_an_aircraft_that_stood_still(sway_deg, del
     assert delay.delay_s == pytest.approx(delay_s, abs=0.05)
 
 
+@pytest.mark.parametrize("false_dps", [1.2, 1.5])
+@pytest.mark.parametrize("starts_s", [1.0, 2.0])
+def test_odometrys_false_turn_low_in_a_climb_is_no_late_video(false_dps, starts_s):
+    """The aircraft leans ever more slowly, so later pictures fit the early readings better."""
+    delay = Delay(is_stated=False)
+    for time_s in np.arange(0, 20, 0.1):
+        rates_rps = np.radians([0, 0.3 + 0.4 * math.exp(-time_s / 5), 0])
+        attitude = rotation_from_angles(0, -45, 0)
+        delay.add_reading(Reading(time_s, attitude, True, 1, 1, 50, rates_camera_rps=rates_rps))
+        false_rps = np.radians([0, false_dps * math.exp(-time_s / 5), 0])
+        delay.add_turn(time_s, 0.1 * (rates_rps + false_rps) if time_s > starts_s else None)
+        assert delay.delay_s < 0.5
+
+
 def test_sensors_that_miss_the_rocking_teach_no_delay():
     still = Course(sway_deg=0, turn_dps=0)
     assert learnt_delay(Course(sway_deg=4, turn_dps=0), 0.0, 0, sensed=still).delay_s == 0

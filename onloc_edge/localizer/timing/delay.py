@@ -108,10 +108,8 @@ class Delay:
     def _test(self) -> None:
         """A window that knows more, or that rules the old delay out, replaces what was known."""
         delays_s = np.append(_CANDIDATES_S, self.delay_s)
-        fits, unexplained, is_seen = self._fits(delays_s)
-        # Each delay sees other readings, so each is compared with the old on those that both see.
-        gains = np.clip(fits[:-1] - fits[-1], -_MOST_GAIN, _MOST_GAIN)
-        gains = (gains * is_seen[:-1] * is_seen[-1]).sum(axis=1)
+        fits, unexplained, shares = self._fits(delays_s)
+        gains = self._gains(fits, shares)
         # No candidate stands for a delay beyond them all, so one must beat it at the prior's odds.
         if self.delay_s > _CANDIDATES_S[-1] and gains.max() < -math.log(_WRONG_SHARE):
             return
@@ -119,9 +117,9 @@ class Delay:
         widths_s = np.gradient(_CANDIDATES_S)
         weights = np.exp(gains - gains.max()) * (np.exp(-(ratios**2) / 2) + _WRONG_SHARE) * widths_s
         best = weights.argmax()
-        signal = -(unexplained * is_seen[best]).sum()
-        explained = signal + (fits[best] * is_seen[best]).sum()
-        noise = (is_seen[best] * 3 / 2).sum()
+        signal = -unexplained @ shares[best]
+        explained = signal + fits[best] @ shares[best]
+        noise = np.count_nonzero(shares[best]) * 3 / 2
         if explained < max(_LEAST_EXPLAINED, _EXPLAINED_SHARE * (signal - noise)):
             return
         mean_s = float(np.average(_CANDIDATES_S, weights=weights))
@@ -137,6 +135,21 @@ class Delay:
             share = self.sigma_s**2 / (self.sigma_s**2 + _OVERLAP * sigma_s**2)
             self.delay_s += share * (mean_s - self.delay_s)
         self.sigma_s = min(self.sigma_s, math.hypot(sigma_s, mean_s - self.delay_s))
+
+    def _gains(self, fits: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        """Each candidate's log likelihood ratio over the old delay, which is the last row.
+
+        A delay must not win by pairing off what fits badly anyway. So the two are compared on the
+        same readings and on the same pictures, and only what both show counts.
+        """
+        ends_s = np.array([each.reading.time_s for each in self._samples])
+        readings = np.arange(len(ends_s))
+        pictures = np.interp(ends_s + _CANDIDATES_S[:, None] - self.delay_s, ends_s, readings)
+        gains = []
+        for same in (readings, np.rint(pictures).astype(int)):
+            each = shares[:-1] * (shares[-1, same] > 0) * (fits[:-1] - fits[-1, same])
+            gains.append(np.clip(each, -_MOST_GAIN, _MOST_GAIN).sum(axis=1))
+        return np.median([*gains, np.zeros(len(_CANDIDATES_S))], axis=0)
 
     def _fits(self, delays_s: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For D delays and N turns of the sensors: (D, N) log likelihoods and their weights.
@@ -169,7 +182,7 @@ class Delay:
         # Turns that overlap count together as one.
         shares = np.diff(ends_s, prepend=ends_s[0]) / np.maximum(ends_s - ends_s[starts], 1e-9)
         is_seen = is_inside & (turns[..., 3] == 0)
-        return shares * fit(sensed_rad - turns[..., :3]), shares * fit(sensed_rad), is_seen
+        return fit(sensed_rad - turns[..., :3]), fit(sensed_rad), shares * is_seen
 
 
 def _sample(last: _Sample | None, now: Reading) -> _Sample:
