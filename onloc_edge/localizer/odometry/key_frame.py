@@ -1,11 +1,12 @@
 """The frame that later ones are tracked against, with the depths of its corners."""
 
+import math
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
-from onloc_edge.geometry.attitude import rotation_about_down
+from onloc_edge.geometry.attitude import rotation_about_down, vector_between_rad
 from onloc_edge.localizer.frontend.corners import match_features, new_corners, track_corners
 from onloc_edge.localizer.frontend.preview import Preview
 from onloc_edge.localizer.odometry.bundle import MIN_TRACKS, Bundle, adjust
@@ -28,6 +29,8 @@ _TILT_CREEP_SIGMA = 0.03
 _LENS_CREEP_SIGMAS = (0.0005, 0.0005, 0.0005)
 # What is left of the uncertainty of scale, which keeps the covariance invertible.
 _KEPT_SCALE_SHARE = 0.02
+# A key that is warped by a turn further out than this draws all corners one way, like travel.
+_WARP_TOLERANCE_RAD = math.radians(2.0)
 # Matched features agree with one motion of level ground to this share of the height.
 _FEATURE_TOLERANCE, _MIN_FEATURES = 0.04, 8
 # Levels of features that span what flight does to a picture, and a zoom of three.
@@ -98,18 +101,28 @@ class KeyFrame:
 
     def track(self, preview: Preview, guess: Step, sensed: SensedTurn) -> Bundle | None:
         """Follow the corners into a frame that is roughly at `guess`, and solve for its step."""
-        camera, known = preview.camera, self.structure
-        if len(known.tangents) < MIN_TRACKS:
+        if len(self.structure.tangents) < MIN_TRACKS:
             return None
+        bundle = self._track_from(guess, preview, guess, sensed)
+        if bundle is None:
+            return None
+        miss_rad = vector_between_rad(guess.key_from_camera, bundle.step.key_from_camera)
+        if np.linalg.norm(miss_rad) < _WARP_TOLERANCE_RAD:
+            return bundle
+        return self._track_from(bundle.step, preview, guess, sensed) or bundle
+
+    def _track_from(
+        self, warp: Step, preview: Preview, guess: Step, sensed: SensedTurn
+    ) -> Bundle | None:
+        """The corners are sought where `warp` puts them."""
+        camera, known = preview.camera, self.structure
         pixel_from_ray = camera.pixel_from_ray(np.exp(known.lens[0]))
-        across_ground = np.eye(3) - np.outer(guess.travel, self.ned_from_key[2] / self.drop)
+        across_ground = np.eye(3) - np.outer(warp.travel, self.ned_from_key[2] / self.drop)
         homography = (
-            pixel_from_ray @ guess.key_from_camera.T @ across_ground @ np.linalg.inv(pixel_from_ray)
+            pixel_from_ray @ warp.key_from_camera.T @ across_ground @ np.linalg.inv(pixel_from_ray)
         )
         key_xy = preview.pixels_from_tangents(known.tangents)
-        expected_xy = preview.pixels_from_tangents(
-            project(known, guess, sensed.rates_rps)[0][:, 1:]
-        )
+        expected_xy = preview.pixels_from_tangents(project(known, warp, sensed.rates_rps)[0][:, 1:])
         seen_xy, found = track_corners(self.preview, key_xy, preview, homography, expected_xy)
         tangents = preview.tangents_from_pixels(seen_xy[found])
         turn_rad, covariance = sensed.prior(guess.key_from_camera)

@@ -192,9 +192,12 @@ class VisualOdometry:
             self._visits = (_Visit(self._time_s, np.zeros(3), np.zeros((3, 3))),)
             return key
         turn = last.step.key_from_camera
+        # The way back to an earlier frame now leads through the new key's own step.
+        *earlier, at_key = self._visits
+        visits = [replace(each, covariance=each.covariance + at_key.covariance) for each in earlier]
         self._visits = tuple(
             _Visit(visit.time_s, last.step.seen(visit.travel), turn.T @ visit.covariance @ turn)
-            for visit in self._visits
+            for visit in (*visits, at_key)
         )
         return key
 
