@@ -1,7 +1,7 @@
 """An observation in the localizer's terms: rotations, sigmas, and a height on the area's datum."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -56,8 +56,10 @@ class Reading:
     takeoff_elevation_m: float | None = None
     rates_camera_rps: np.ndarray | None = None
     stated_rate_dps: float | None = None
-    # How well the moment of the exposure is known, among the readings.
+    # How well the moment of the exposure is known, among the readings, and one sigma of what that
+    # does to the attitude, about north, east and down.
     delay_sigma_s: float = 0.0
+    delay_sigmas_deg: np.ndarray = field(default_factory=lambda: np.zeros(3))
     has_tilt: bool = True
     has_height: bool = True
 

@@ -6,14 +6,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from onloc_edge.geometry.attitude import rotation_from_angles
 from onloc_edge.localizer.localizer import Localizer
-from onloc_edge.localizer.settings import LocalizerSettings
+from onloc_edge.localizer.settings import Calibration, LocalizerSettings
 from onloc_edge.localizer.timing.lag import Lag
-from onloc_edge.localizer.verdict import Fault, Status
+from onloc_edge.localizer.verdict import Fault, Gate, Status
 from onloc_edge.simulation.flight import SimulatedFlight
 from onloc_edge.simulation.route import Leg, Route
+from onloc_edge.simulation.sensors import SensorErrors
 from tests import injected
-from tests.localizer.world import CAMERA, START_NE_M, error_m, fly, locate, town
+from tests.localizer.world import CAMERA, START_NE_M, error_m, fly, locate, town, velocity_error_mps
 from tests.toy_model import ToyEngine
 
 FIRST, END = 7, 17
@@ -137,6 +139,30 @@ def test_a_short_lag_is_allowed_for(under_way, cruise):
     assert last.learnt.delay_s == pytest.approx(0.5, abs=0.05)
     # The picture shows a place 6 m back.
     assert error_m(last, cruise[FIRST + 4]) < 3
+
+
+class Leaning(SimulatedFlight):
+    """After two seconds it pitches down by 12° within a fifth of a second, as a Copter does."""
+
+    def _pose(self, track, time_s):
+        ned_m, ned_from_camera = super()._pose(track, time_s)
+        lean_deg = np.interp(time_s, [2.03, 2.23], [0, -12])
+        return ned_m, ned_from_camera @ rotation_from_angles(0, lean_deg, 0)
+
+
+@pytest.mark.parametrize("delay_s", [0.15, 0.3, 0.45])
+def test_a_first_lean_shows_the_delay_and_no_fault(localizer_on, delay_s):
+    hover = Route.from_legs(START_NE_M, 40, (Leg(3.6),))
+    errors = SensorErrors(planted=Calibration(delay_s=delay_s))
+    shots = list(Leaning(town(), CAMERA, hover, rate_hz=10, sway_deg=0, errors=errors))
+    verdicts = locate(localizer_on(), shots)[15:]
+    assert not named(verdicts)
+    assert {each.status for each in verdicts} == {Status.FIX}
+    assert max(abs(each.learnt.pitch_deg) for each in verdicts) < 1
+    for verdict, shot in zip(verdicts, shots[15:], strict=True):
+        assert velocity_error_mps(verdict, shot) < 3 * verdict.velocity.sigma_mps
+        assert verdict.test_ratios[Gate.TRACKS] < 0.3
+    assert verdicts[-1].learnt.delay_s == pytest.approx(delay_s, abs=0.05)
 
 
 def test_a_dropped_picture_that_is_filled_with_a_copy_is_no_lag(under_way, cruise):

@@ -286,9 +286,10 @@ class Estimator:
             placing.turn(state, math.degrees(heading_rad), _FREE_TURN_DEG, blame_compass=False)
             self.has_north = True
         self._has_compass |= reading.has_heading
-        late_deg = np.hypot(
-            rate_dps * self._settings.timing_sigma_s, rates_ned_dps * reading.delay_sigma_s
-        )
+        # The sensors show a turn first if the delay is longer than believed, or else the pictures.
+        shown_deg = np.abs(rates_ned_dps) * reading.delay_sigma_s
+        delay_deg = np.maximum(reading.delay_sigmas_deg, shown_deg)
+        late_deg = np.hypot(rate_dps * self._settings.timing_sigma_s, delay_deg)
         self.telemetry_nis = telemetry.update(state, reading, self.convergence_deg, late_deg)
 
     def _cover_ground(self, motion: Motion | None) -> None:

@@ -139,7 +139,8 @@ def expect(
         attitude = rotation_about_down(turn_between_deg(attitude, state.ned_from_camera)) @ attitude
         yaw_sigma_deg = min(_UNSEEN_TURN_DPS * interval_s + now.yaw_sigma_deg, 180.0)
     tilt_dps = math.degrees(np.linalg.norm(sensed[1][2] - sensed[0][2])) / interval_s
-    late_deg = math.hypot(sensed_rate_dps(last, now) * timing_sigma_s, tilt_dps * now.delay_sigma_s)
+    delay_deg = max(tilt_dps * now.delay_sigma_s, math.hypot(*now.delay_sigmas_deg[:2]))
+    late_deg = math.hypot(sensed_rate_dps(last, now) * timing_sigma_s, delay_deg)
     noise_deg = _TILT_SHARES[2] * now.tilt_sigma_deg
     if not has_tilts:
         noise_deg = _UNSEEN_TILT_DEG + _UNSEEN_TILT_DPS * interval_s

@@ -143,6 +143,9 @@ class Liveness:
         # A camera that flies on keeps its picture by tilting towards the same ground.
         flown_m, limits = abs(record["flown_m"] - first["flown_m"]), _limits(estimator)
         limits[:3] += math.degrees(flown_m / estimator.pose.height_m)
+        # A camera that is later than believed has yet to show the last of the turn.
+        late_deg = _SIGMAS * estimator.reading.delay_sigmas_deg
+        limits[:4] += [*[math.hypot(*late_deg[:2])] * 3, late_deg[2]]
         return float((np.abs(changes).min(axis=0) / limits).max())
 
     def _travel_ratio(

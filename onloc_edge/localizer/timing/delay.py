@@ -92,7 +92,10 @@ class Delay:
         ):
             pair = samples[blend.before].reading, samples[blend.after].reading
             reading = _blended(reading, *pair, blend)
-        return replace(reading, time_s=picture_s, delay_sigma_s=self.sigma_s)
+        sigmas_deg = self._spread_deg(reading, np.subtract(times_s, exposure_s))
+        return replace(
+            reading, time_s=picture_s, delay_sigma_s=self.sigma_s, delay_sigmas_deg=sigmas_deg
+        )
 
     def add_turn(self, picture_s: float, turn_rad: np.ndarray | None) -> None:
         """Take the (3,) turn about the camera's axes since the last picture, if it was measured."""
@@ -104,6 +107,19 @@ class Delay:
         if picture_s - self._tested_s >= _TEST_INTERVAL_S:
             self._tested_s = picture_s
             self._test()
+
+    def _spread_deg(self, chosen: Reading, offsets_s: np.ndarray) -> np.ndarray:
+        """(3,) sigmas such that no reading is more of them away in attitude than it is in time.
+
+        A rate would miss a quick lean that is over before the pictures show it.
+        """
+        ratios, spread_rad = np.abs(offsets_s) / self.sigma_s, np.zeros(3)
+        for index in np.flatnonzero(ratios < _SIGMAS):
+            other = self._samples[index].reading
+            if (other.has_tilt, other.has_heading) == (chosen.has_tilt, chosen.has_heading):
+                turn_rad = vector_between_rad(chosen.ned_from_camera, other.ned_from_camera)
+                spread_rad = np.maximum(spread_rad, np.abs(turn_rad) / max(ratios[index], 1.0))
+        return np.degrees(spread_rad)
 
     def _test(self) -> None:
         """A window that knows more, or that rules the old delay out, replaces what was known."""
