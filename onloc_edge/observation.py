@@ -22,3 +22,6 @@ class Observation:
     roll_rate_dps: float | None = None
     pitch_rate_dps: float | None = None
     yaw_rate_dps: float | None = None
+    # Only on the first frame after the camera was opened again: how far behind it had been, unless
+    # the frame's time allows for that. It may still be.
+    backlog_s: float | None = None

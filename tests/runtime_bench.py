@@ -95,7 +95,7 @@ class Bench:
         self.picture, self.reopened, self.is_linked = LIT, 0, True
         self.wall_s, self.uptime_s = NOON.timestamp() + 120, 600.0
         self.area, self.recorder, self.results = AREA, None, []
-        self.nmea = None
+        self.nmea, self.backlog_s = None, 0.0
         self._state_dir, self._codec = state_dir, mavlink.MAVLink(None, 1, 191)
         self._frame, self._to_autopilot, self.extra = None, [], lambda: []
         self.restart()
@@ -145,7 +145,7 @@ class Bench:
         if self.picture is not None and is_due:
             picture, time_s = self.picture, self.now_s - 0.013
             read = (lambda: picture(time_s)) if callable(picture) else (lambda: picture)
-            self._frame = Frame(time_s, read)
+            self._frame = Frame(time_s, read, None, self.reopened, self.backlog_s)
         return self._frame
 
     def reopen(self):

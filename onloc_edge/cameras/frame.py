@@ -17,6 +17,9 @@ class Frame:
     read: Callable[[], np.ndarray]
     # A recorded frame brings its own attitude and height.
     observation: Observation | None = None
+    # How often the camera has been opened again, and what backlog the last time may have hidden.
+    reopenings: int = 0
+    backlog_s: float = 0.0
 
 
 class FrameSource(Protocol):

@@ -50,7 +50,7 @@ class LiveCamera:
         self._frame: Frame | None = None
         self._clock, self._views = source.clock(), RecentViews()
         self._fault: OnlocError | None = None
-        self._is_flowing = False
+        self._is_flowing, self._reopenings = False, 0
         self._hung_at_s = time.monotonic() + _HUNG_OPENING_S
         # Once for each outage, so that a missing camera does not keep upsetting its neighbours.
         self._revive_at_s = time.monotonic() + _STARTING_S
@@ -120,6 +120,7 @@ class LiveCamera:
             self._is_flowing = True
             frame_bgr = self._as_bgr(picture)
             if backlog is None:
+                self._reopenings += self._frame is not None
                 self._clock.reconnect(self._views.seen_at_s(frame_bgr))
             time_s = self._clock(stamp_s, arrival_s)
             self._views.add(time_s, frame_bgr)
@@ -131,7 +132,7 @@ class LiveCamera:
                 return
 
     def _publish(self, time_s: float, frame_bgr: np.ndarray) -> None:
-        self._frame = Frame(time_s, lambda: frame_bgr)
+        self._frame = Frame(time_s, lambda: frame_bgr, None, self._reopenings, self._clock.hidden_s)
 
     def _as_bgr(self, frame_bgr: np.ndarray) -> np.ndarray:
         channels = np.atleast_3d(frame_bgr).shape[2]

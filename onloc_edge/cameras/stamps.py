@@ -23,6 +23,10 @@ _PLACING_SLACK_S = 0.5
 class Clock(Protocol):
     """It outlives a connection, because a backlog may."""
 
+    # The backlog that new stamps left out of account. A source that drops frames can keep it and
+    # still keep pace.
+    hidden_s: float
+
     def __call__(self, stamp_s: float, arrival_s: float) -> float:
         """The frame's time, never later than its arrival."""
 
@@ -37,7 +41,7 @@ class Clock(Protocol):
 class DriverClock:
     """Video4Linux stamps its buffers on the monotonic clock; a few drivers do not."""
 
-    is_on_trial = False
+    is_on_trial, hidden_s = False, 0.0
 
     def __init__(self) -> None:
         self._is_ours, self._is_first, self._last_stamp_s = False, False, 0.0
@@ -69,7 +73,7 @@ class StreamClock:
         # The stamp and the offset when the first rush was last seen to go on.
         self._rush = math.inf, math.inf
         self._stamp_s = self._arrival_s = math.nan
-        self._offset_s, self._age_s = math.inf, 0.0
+        self._offset_s, self._age_s, self.hidden_s = math.inf, 0.0, 0.0
         self._has_stamps = self._is_first = False
         # Whether the offset was carried over a break in the stamps, and so was never measured.
         self._is_carried = False
@@ -86,6 +90,8 @@ class StreamClock:
     def reconnect(self, seen_at_s: float | None) -> None:
         """The next frame is a connection's first. Its view may be known to be of `seen_at_s`."""
         self._is_first, self._seen_at_s = True, seen_at_s
+        if not self.is_on_trial:
+            self.hidden_s = 0.0
 
     def __call__(self, stamp_s: float, arrival_s: float) -> float:
         """The frame's time, never later than its arrival."""
@@ -134,6 +140,8 @@ class StreamClock:
         length_s = _TRIAL_AFTER_BACKLOG_S if was_behind else _TRIAL_S
         self._trial = _Trial(length_s, self._gained_s / self._ran_s)
         self._is_carried = self._seen_at_s is not None
+        if not self._is_carried:
+            self.hidden_s = max(self.hidden_s, self._age_s)
         self._offset_s = (arrival_s if self._seen_at_s is None else self._seen_at_s) - stamp_s
 
     def _end_trial(self, trial: "_Trial") -> None:

@@ -41,6 +41,7 @@ FRAME_COLUMNS = (
     Column("roll_rate_dps", may_be_blank=True, may_be_absent=True),
     Column("pitch_rate_dps", may_be_blank=True, may_be_absent=True),
     Column("yaw_rate_dps", may_be_blank=True, may_be_absent=True),
+    Column("backlog_s", 0, may_be_blank=True, may_be_absent=True),
 )
 TRUTH_COLUMNS = (
     Column("image", is_text=True),

@@ -120,6 +120,8 @@ class Localizer:
         if time_s <= self._time_s:
             self.reset()
         self._time_s = time_s
+        if observation.backlog_s is not None and observation.backlog_s >= 0:
+            self._tracker.delay.doubt(observation.backlog_s)
 
         reading = self._sensors.read(observation)
         if isinstance(reading, Status):

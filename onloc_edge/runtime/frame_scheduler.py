@@ -42,7 +42,7 @@ class FrameScheduler:
         self._due: deque[Frame] = deque()
         self._taken_s = self._exposure_s = -math.inf
         self._busy_since_s: float | None = None
-        self._frozen_since_s = math.inf
+        self._frozen_since_s, self._reopenings = math.inf, 0
         self._needs_reset = self._is_lagging = False
 
     @property
@@ -121,6 +121,9 @@ class FrameScheduler:
             if observed is None:
                 return
             observation = observed
+        if frame.reopenings != self._reopenings:
+            self._reopenings = frame.reopenings
+            observation = replace(observation, backlog_s=frame.backlog_s)
         # Odometry's first step runs from the frame before, so that is when the anchor holds.
         anchor = self._hold.anchor(max(self._exposure_s, exposure_s - _MAX_FRAME_AGE_S))
         self._worker.submit(Job(frame.read, observation, self._needs_reset, anchor))

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from onloc_edge.cameras import live
+from onloc_edge.cameras.frame import Frame
 from onloc_edge.cameras.stamps import DriverClock, StreamClock
 from onloc_edge.geometry.camera import Camera
 
@@ -37,6 +38,8 @@ class Server:
     stamp_rate: float = 1.0
     # How far back in its buffer each new connection starts.
     rewind_s: float = 0.0
+    # The pictures of an outage are lost, but the encoder's queue is as long as before.
+    keeps_lag: bool = False
     name = "test stream"
 
     def __post_init__(self):
@@ -49,6 +52,7 @@ class Server:
     def open(self):
         if self.opened:
             self.now_s += 1.2
+            self.taken_s += 1.2 * self.keeps_lag
             self.taken_s = self.taken_s - self.rewind_s if self.keeps_frames else self.now_s
             first_s = {"restart": 0.0, "random": 4e4 * self.opened, "uptime": self.stall_s / 2}
             if self.stamps in first_s and (self.stamps != "uptime" or self.opened == 1):
@@ -138,6 +142,25 @@ def test_frames_come_back_once_the_backlog_has_drained(watch, stamps, drain, by_
 def test_a_reopening_that_clears_the_backlog_beats_the_failsafe(watch, stamps, is_moving):
     faults = {"pace": 0.5, "mended_s": 13.7, "drain": 1, "keeps_frames": False}
     assert longest_gap_s(watch(stamps=stamps, is_moving=is_moving, **faults)) < 5
+
+
+@pytest.mark.parametrize(("stamps", "is_hidden"), [("go on", 0), ("restart", 1), ("random", 1)])
+def test_frames_tell_of_a_backlog_that_a_reopening_may_hide(monkeypatch, stamps, is_hidden):
+    server, frames = Server(stamps, pace=1, stall_s=2, keeps_lag=True), []
+    monkeypatch.setattr(live, "time", SimpleNamespace(monotonic=lambda: server.now_s))
+    monkeypatch.setattr(live, "_RETRY_S", 0.001)
+
+    def frame(*fields):
+        frames.append((made := Frame(*fields), made.time_s - server.taken_s))
+        return made
+
+    monkeypatch.setattr(live, "Frame", frame)
+    camera = live.LiveCamera(server, LENS)
+    assert server.over.wait(60)
+    camera.close()
+    assert frames[0][0].reopenings == 0 < frames[-1][0].reopenings
+    assert frames[-1][0].backlog_s == pytest.approx(2 * is_hidden, abs=0.1)
+    assert all(error_s < each.backlog_s + 0.1 for each, error_s in frames)
 
 
 @pytest.mark.parametrize("stamps", ["restart", "random", "uptime"])

@@ -165,6 +165,37 @@ def test_a_first_lean_shows_the_delay_and_no_fault(localizer_on, delay_s):
     assert verdicts[-1].learnt.delay_s == pytest.approx(delay_s, abs=0.05)
 
 
+def after_a_reopening(shots, first, late_frames, backlog_s):
+    """The shots from `first` on, with older pictures."""
+    later = [
+        replace(shot, frame_bgr=shots[n - late_frames].frame_bgr)
+        for n, shot in enumerate(shots[first:], first)
+    ]
+    told = replace(later[0].observation, backlog_s=backlog_s)
+    return [replace(later[0], observation=told), *later[1:]]
+
+
+def test_a_backlog_that_outlives_a_reopening_on_a_straight_leg_is_in_the_sigma(localizer_on):
+    shots = fly(26, speed_mps=15, sway_deg=0)
+    localizer, later = localizer_on(), after_a_reopening(shots, 20, 4, 1.5)
+    locate(localizer, shots[:6])
+    verdicts = locate(localizer, later)
+    assert error_m(verdicts[-1], later[-1]) > 25
+    assert_none_misleads(verdicts, later)
+
+
+@pytest.mark.parametrize("late_frames", [0, 8])
+def test_rocking_shows_whether_a_reopening_cleared_the_backlog(localizer_on, late_frames):
+    shots = fly(70, speed_mps=12, rate_hz=4, sway_deg=4)
+    localizer, later = localizer_on(), after_a_reopening(shots, 40, late_frames, 2.0)
+    locate(localizer, shots[:16])
+    verdicts = locate(localizer, later)
+    assert_none_misleads(verdicts, later)
+    assert verdicts[-1].learnt.delay_s == pytest.approx(late_frames / 4, abs=0.1)
+    assert verdicts[-1].learnt.delay_sigma_s < 0.1
+    assert verdicts[-1].status is (Status.LATE_VIDEO if late_frames else Status.FIX)
+
+
 def test_a_dropped_picture_that_is_filled_with_a_copy_is_no_lag(under_way, cruise):
     verdicts = locate(under_way(), with_fault(cruise, injected.loop(1, noise=0), end=FIRST + 1)[:4])
     assert verdicts[-1].status is Status.FIX

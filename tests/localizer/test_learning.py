@@ -101,6 +101,14 @@ def test_sensors_that_miss_the_rocking_teach_no_delay():
     assert learnt_delay(Course(sway_deg=4, turn_dps=0), 0.0, 0, sensed=still).delay_s == 0
 
 
+@pytest.mark.parametrize("is_stated", [False, True])
+def test_late_video_may_still_be_late_after_a_reopening(is_stated):
+    delay = learnt_delay(Course(sway_deg=4), 3.0, 0, is_stated=is_stated)
+    delay.doubt(0.0)
+    delay.catch_up(0.0)
+    assert (delay.delay_s, delay.sigma_s) == pytest.approx((0, 1.5), abs=0.05)
+
+
 def test_a_reading_is_taken_at_the_exposure():
     delay = Delay(is_stated=False)
     for time_s in (0.0, 0.5, 1.0):

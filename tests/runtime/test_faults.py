@@ -33,6 +33,14 @@ def test_a_frozen_camera_is_reopened(bench):
     assert flown.reopened and flown.said("frozen camera")
 
 
+def test_the_localizer_hears_once_of_a_reopening(bench):
+    flown = bench().airborne()
+    flown.reopened, flown.backlog_s = 1, 1.5
+    flown.run(2)
+    told_s = [seen.backlog_s for seen in flown.localizer.observations]
+    assert [each for each in told_s if each is not None] == [1.5]
+
+
 def test_a_lost_link(bench):
     flown = bench().airborne()
     stops_and_recovers(flown, setter(flown, "is_linked", False), setter(flown, "is_linked", True))

@@ -17,7 +17,7 @@ from onloc_edge.localizer.odometry.motion import Motion
 from onloc_edge.localizer.pose import view_centre_ne_m
 from onloc_edge.localizer.sensors import stated_attitude
 from onloc_edge.localizer.settings import LocalizerSettings
-from onloc_edge.localizer.unseen import unseen_travel_m
+from onloc_edge.localizer.unseen import UNSEEN_ACCELERATION_MPS2, unseen_travel_m
 from onloc_edge.localizer.verdict import (
     Found,
     Gate,
@@ -126,10 +126,11 @@ class Output:
         # map's offset, and not off the truth.
         offset_m2 = self._settings.map_sigma_m**2 * (1 if contest.is_on_map else -1)
         turn = _true_from_plane(estimator)
-        ne_mps, round_m2 = estimator.last_velocity_ne_mps, late_m**2 + unseen_travel_m(delay_s) ** 2
+        ne_mps, delay_sigma_s = estimator.last_velocity_ne_mps, estimator.reading.delay_sigma_s
+        round_m2 = late_m**2 + unseen_travel_m(math.hypot(delay_s, delay_sigma_s)) ** 2
         doubts_m = np.array(
             [
-                ne_mps * estimator.reading.delay_sigma_s,
+                ne_mps * delay_sigma_s,
                 contest.seam_ne_m / _SEAM_SIGMAS,
                 *lens_doubts_ne_m,
                 unsettled_focal(estimator.state) * pose.sight_ned_m[:2],
@@ -150,7 +151,8 @@ class Output:
         stated_m = math.hypot(*ne_mps) * _JITTER_SHARE * self._settings.timing_sigma_s
         late_mps = math.sqrt(2) * max(stated_m, self._jitter.sigma_m) / interval_s
         north_mps, east_mps = (_true_from_plane(estimator) @ ne_mps).tolist()
-        sigma_mps = math.hypot(worst_sigma(covariance), late_mps)
+        stale_mps = UNSEEN_ACCELERATION_MPS2 * estimator.reading.delay_sigma_s
+        sigma_mps = math.hypot(worst_sigma(covariance), late_mps, stale_mps)
         # The mean of an interval that ends at the timestamp, and has the same middle.
         return Velocity(north_mps, east_mps, sigma_mps, interval_s + 2 * max(delay_s, 0.0))
 

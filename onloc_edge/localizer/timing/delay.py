@@ -14,6 +14,8 @@ from onloc_edge.localizer.sensors import GYRO_MAX_INTERVAL_S, Reading
 _UNKNOWN_SIGMA_S, _LEAST_SIGMA_S = 0.2, 0.01
 # An aircraft can stray too far from its course in a longer delay than this.
 MAX_DELAY_S = 1.0
+# A backlog that has outlived a reopening lies this many sigmas out.
+_BACKLOG_SIGMAS = 2.0
 # Fine where a camera's own delay lies, and coarse as far as a filled buffer reaches.
 _CANDIDATES_S = np.concatenate([np.arange(-0.1, 1.0, 0.02), np.arange(1.0, 5.01, 0.1)])
 # The share of cameras whose delay is far from what is believed of it.
@@ -65,8 +67,14 @@ class Delay:
         """The pictures have skipped, which makes up the time that they lost, and any backlog."""
         self.lengthen(-min(lost_s, max(self.delay_s, 0.0)))
         if self.delay_s > MAX_DELAY_S:
-            self.delay_s, self.sigma_s = 0.0, self._first_sigma_s
+            self.delay_s, self.sigma_s = 0.0, max(self.sigma_s, self._first_sigma_s)
             self._pictures.clear()
+
+    def doubt(self, backlog_s: float) -> None:
+        """The camera was reopened. Only turns can show what is left of its delay and backlog."""
+        behind_s = min(backlog_s + max(self.delay_s, 0.0), _CANDIDATES_S[-1])
+        self.sigma_s = max(self.sigma_s, behind_s / _BACKLOG_SIGMAS)
+        self._pictures.clear()
 
     def lengthen(self, lost_s: float) -> None:
         """The pictures from now on are this much later than those so far."""
