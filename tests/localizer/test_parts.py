@@ -1,4 +1,5 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -6,15 +7,28 @@ import pytest
 from onloc_edge.geometry.attitude import rotation_from_angles, rotation_from_vector
 from onloc_edge.imaging.correlate import BlockPictures, correlate_blocks
 from onloc_edge.imaging.orientation import orientation_features
+from onloc_edge.localizer.integrity.aspect import AspectCheck
 from onloc_edge.localizer.matching.solve import solve
 from onloc_edge.localizer.measurement import POSITION, PosePrior
 from onloc_edge.localizer.pose import Pose
+from onloc_edge.localizer.settings import LocalizerSettings
+from onloc_edge.replay.scoring import FALSE_FIX_M
+from tests.localizer.world import CAMERA
 
 TRUTH = Pose(np.array([0.0, 0, -120]), rotation_from_angles(0, -45, 0), None, np.array([130.0, 0]))
 GROUND_NE_M = np.stack(np.meshgrid(np.linspace(70, 220, 7), np.linspace(-80, 80, 7)), -1).reshape(
     -1, 2
 )
 PRIOR_SIGMAS = [100, 100, 20, *np.radians([1, 1, 5]), 0.02, 0.04, 0.04]
+
+
+def test_a_squeeze_that_would_make_a_false_fix_passes_the_limit_of_sigma():
+    learnt = TRUTH.reframed(rotation_from_angles(0, -33, 0), 1.22)
+    estimator = SimpleNamespace(pose=learnt, camera=CAMERA)
+    believed = SimpleNamespace(estimator=estimator, stated_tilt=(TRUTH.ned_from_camera, 1.0))
+    apart_m = np.linalg.norm((learnt.camera_ned_m - TRUTH.camera_ned_m)[:2])
+    sigma_m = np.linalg.norm(AspectCheck(CAMERA).mimicry_doubt_ne_m(believed))
+    assert sigma_m * FALSE_FIX_M / apart_m > LocalizerSettings().max_sigma_m
 
 
 def test_block_correlation_equals_the_direct_sum():

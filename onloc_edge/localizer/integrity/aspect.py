@@ -37,8 +37,8 @@ _LEARNT_TILT_DEG, _LEARNT_FOCAL_SHARE = 4.0, 0.06
 # outnumber the doubtful ones by this many.
 _LEARNT_CLEAR_LEAD = 3
 # A camera may really have both, and must still give positions. So the squeeze's place counts as
-# the most sigmas that do not mislead.
-_MIMICRY_SIGMAS = 4.0
+# the most sigmas at which the default limit of 15 m still refuses a false fix, 50 m out.
+_MIMICRY_SIGMAS = 3.0
 # A changed lens that has no place after this long is given up.
 _UNPLACED_LENS_S = 30.0
 
