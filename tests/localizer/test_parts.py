@@ -7,6 +7,7 @@ import pytest
 from onloc_edge.geometry.attitude import rotation_from_angles, rotation_from_vector
 from onloc_edge.imaging.correlate import BlockPictures, correlate_blocks
 from onloc_edge.imaging.orientation import orientation_features
+from onloc_edge.localizer.integrity import aspect
 from onloc_edge.localizer.integrity.aspect import AspectCheck
 from onloc_edge.localizer.matching.solve import solve
 from onloc_edge.localizer.measurement import POSITION, PosePrior
@@ -29,6 +30,25 @@ def test_a_squeeze_that_would_make_a_false_fix_passes_the_limit_of_sigma():
     apart_m = np.linalg.norm((learnt.camera_ned_m - TRUTH.camera_ned_m)[:2])
     sigma_m = np.linalg.norm(AspectCheck(CAMERA).mimicry_doubt_ne_m(believed))
     assert sigma_m * FALSE_FIX_M / apart_m > LocalizerSettings().max_sigma_m
+
+
+@pytest.mark.parametrize(("squeezed_views", "is_caught"), [(0, False), (4, True)])
+def test_a_sure_squeeze_is_still_watched_after_forgiving_views(
+    monkeypatch, squeezed_views, is_caught
+):
+    estimator = SimpleNamespace(camera=CAMERA, position_ne_m=np.zeros(2))
+    believed = SimpleNamespace(
+        estimator=estimator,
+        match=SimpleNamespace(pose=TRUTH),
+        stated_tilt=(TRUTH.ned_from_camera, 1.0),
+    )
+    check = AspectCheck(CAMERA)
+    for view, share in enumerate([1.5] * squeezed_views + [0.4] * 5 + [1.5]):
+        assert view != squeezed_views + 5 or not check.is_wrong
+        estimator.ground_covered = view
+        monkeypatch.setattr(aspect, "_compare", lambda *_, share=share: (share, TRUTH))
+        check.check(None, believed, {})
+    assert check.is_wrong == is_caught
 
 
 def test_block_correlation_equals_the_direct_sum():

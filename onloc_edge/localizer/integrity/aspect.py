@@ -50,7 +50,7 @@ class AspectCheck:
     """
 
     def __init__(self, stated: Camera) -> None:
-        self._stated, self._doubts, self._is_sure = stated, 0, False
+        self._stated, self._doubts, self._is_sure, self._was_sure = stated, 0, False, False
         self.doubt_ne_m, self._clear_lead = np.zeros(2), 0
         self._passed: Hypothesis | None = None
         # The same ground would only give the same answer.
@@ -82,6 +82,7 @@ class AspectCheck:
             ratios[Gate.ASPECT] = share / (_RIGHT_SHARE if self.is_wrong else _WRONG_SHARE)
             self._doubts = max(self._doubts + (share > _WRONG_SHARE) - (share < _RIGHT_SHARE), 0)
             self._is_sure = self._doubts >= _SURE_VIEWS or (self._is_sure and self.is_wrong)
+            self._was_sure |= self._is_sure
             has_learnt = any(_learnt(pose, stated))
             if self._is_sure and (share >= _RIGHT_SHARE or has_learnt):
                 self._doubts = _SURE_VIEWS
@@ -89,7 +90,9 @@ class AspectCheck:
             is_proof = self._clear_lead >= _LEARNT_CLEAR_LEAD or not has_learnt
             self._passed = None
             if share < _RIGHT_SHARE and is_proof and not self.is_wrong:
-                self._passed, self.doubt_ne_m, self._clear_lead = believed, np.zeros(2), 0
+                self.doubt_ne_m, self._clear_lead = np.zeros(2), 0
+                # A squeeze is less likely to end than to meet a few forgiving views in a row.
+                self._passed = None if self._was_sure else believed
         elif not self._is_sure:
             # Over weak ground, one odd view must not cost the rest of the flight.
             self._doubts = max(self._doubts - 1, 0)
