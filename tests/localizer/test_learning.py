@@ -109,6 +109,15 @@ def test_late_video_may_still_be_late_after_a_reopening(is_stated):
     assert (delay.delay_s, delay.sigma_s) == pytest.approx((0, 1.5), abs=0.05)
 
 
+@pytest.mark.parametrize(("measured_s", "sigma_s"), [(1.1, 1.0), (0.2, 0.1)])
+def test_a_backlog_is_remembered_until_a_reopening_has_cleared_it(measured_s, sigma_s):
+    delay = Delay(is_stated=False)
+    delay.doubt(2.0)
+    delay.delay_s, delay.sigma_s = measured_s, 0.05
+    delay.doubt(0.0)
+    assert delay.sigma_s == pytest.approx(sigma_s)
+
+
 def test_a_reading_is_taken_at_the_exposure():
     delay = Delay(is_stated=False)
     for time_s in (0.0, 0.5, 1.0):

@@ -55,7 +55,7 @@ class Delay:
         self._samples: deque[_Sample] = deque()
         # Each picture's time, the sum of its turns, and how often they were not measured.
         self._pictures: deque[np.ndarray] = deque()
-        self._tested_s = -math.inf
+        self._tested_s, self._doubted_s = -math.inf, 0.0
         self.delay_s, self.sigma_s = 0.0, self._first_sigma_s
 
     @property
@@ -73,7 +73,9 @@ class Delay:
     def doubt(self, backlog_s: float) -> None:
         """The camera was reopened. Only turns can show what is left of its delay and backlog."""
         behind_s = min(backlog_s + max(self.delay_s, 0.0), _CANDIDATES_S[-1])
-        self.sigma_s = max(self.sigma_s, behind_s / _BACKLOG_SIGMAS)
+        # A few seconds between two reopenings can show that video is late, but not how late.
+        self._doubted_s = max(behind_s, self._doubted_s if self.delay_s > MAX_DELAY_S else 0.0)
+        self.sigma_s = max(self.sigma_s, self._doubted_s / _BACKLOG_SIGMAS)
         self._pictures.clear()
 
     def lengthen(self, lost_s: float) -> None:
